@@ -1,0 +1,1 @@
+"""Turns meshes into simulation-ready assets."""

@@ -1,0 +1,64 @@
+"""Convex hulls and convex parts, for C MuJoCo."""
+
+import coacd
+import igl
+import numpy as np
+from scipy import spatial
+
+from aric_jax.assets.repair import Surface, decimate
+from aric_jax.assets.solid import FIELD_NODES, grid_nodes
+
+HULL_VERTICES = 600
+PART_VERTICES = 96
+
+_SOLID_CONCAVITY, _HOLLOW_CONCAVITY = 0.045, 0.1
+"""The deepest dent that a part may bridge, in half-lengths of the object. Thin shells need many parts."""
+_LEAST_CONCAVITY = 0.004  # m
+_THINNEST_PART = 2e-4
+
+
+def hull_vertices(points: np.ndarray, limit: int) -> np.ndarray:
+    """Returns at most `limit` corners of the convex hull, taking the furthest one left each time."""
+    return points[np.unique(spatial.ConvexHull(points, qhull_options=f"Q9 Q12 TA{limit - 4}").simplices)]
+
+
+def convex_parts(field: np.ndarray, bounds: np.ndarray, points: np.ndarray, volume: float) -> list[np.ndarray]:
+    """Splits a solid into convex vertex sets that leave its cavities open.
+
+    CoACD cuts a closed, slightly swollen copy of the solid, on which thin walls survive and holes are gone. Each of
+    its parts is then shrunk onto the true solid.
+
+    Args:
+        field: the solid's distance field.
+        bounds: the field's bounds.
+        points: (n, 3) dense, on the solid's surface and inside it.
+        volume: of the solid.
+    """
+    swelling = 0.55 * np.ptp(bounds, axis=0).max() / (FIELD_NODES - 1)
+    # libigl's grids run along x first.
+    distance = np.pad(field[1:-1, 1:-1, 1:-1, 0], 1, constant_values=2 * swelling).T.ravel()
+    nodes = grid_nodes(bounds).transpose(2, 1, 0, 3).reshape(-1, 3)
+    vertices, faces, _ = igl.marching_cubes(distance, nodes, *field.shape[:3], swelling)
+    swollen = decimate(Surface(vertices, faces), 2000)
+    hollow = volume < 0.4 * spatial.ConvexHull(points).volume
+    half_length = np.ptp(points, axis=0).max() / 2
+    coacd.set_log_level("off")
+    cuts = coacd.run_coacd(
+        coacd.Mesh(*swollen),
+        threshold=np.clip(_LEAST_CONCAVITY / half_length, _HOLLOW_CONCAVITY if hollow else _SOLID_CONCAVITY, 0.2),
+        merge=False,
+        mcts_nodes=6,
+        mcts_iterations=24,
+        mcts_max_depth=2,
+        resolution=500,
+        preprocess_resolution=40,
+    )
+    planes = [spatial.ConvexHull(corners, qhull_options="QJ").equations for corners, _ in cuts]
+    outside = np.stack([(points @ plane[:, :3].T + plane[:, 3]).max(axis=1) for plane in planes])
+    # Parts reach a little past their cuts, so that no crack opens between them.
+    members = outside <= np.maximum(outside.min(axis=0), swelling / 3)
+    return [hull_vertices(points[inside], PART_VERTICES) for inside in members if _has_volume(points[inside])]
+
+
+def _has_volume(points: np.ndarray) -> bool:
+    return len(points) > 8 and np.linalg.eigvalsh(np.cov(points.T))[0] > (_THINNEST_PART / 2) ** 2

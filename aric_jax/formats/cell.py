@@ -1,0 +1,108 @@
+"""The cell file: what training must know of the user's lab."""
+
+import importlib.resources
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+import numpy as np
+import pydantic
+
+from aric_jax.formats.camera import Camera
+from aric_jax.formats.files import PathLike, absolute
+from aric_jax.formats.schema import Section, Vector2, Vector3, read_document
+
+CONFIGS = Path(str(importlib.resources.files("aric_configs")))
+
+
+def _metres(low: float, high: float) -> pydantic.AfterValidator:
+    def check(value: float) -> float:
+        if not low <= value <= high:
+            raise ValueError(f"{value:g} is outside {low:g} to {high:g}; lengths are in metres")
+        return value
+
+    return pydantic.AfterValidator(check)
+
+
+Side = Annotated[float, _metres(0.2, 1.5)]
+
+
+class Table(Section):
+    height: Annotated[float, _metres(-1.5, 1.5)] = 0.0
+    """World z of the surface at the workspace's centre."""
+    normal: Vector3 = (0.0, 0.0, 1.0)
+
+    @pydantic.field_validator("normal")
+    @classmethod
+    def _upwards(cls, normal: Vector3) -> Vector3:
+        if normal[2] <= np.cos(np.radians(10)) * np.linalg.norm(normal):
+            raise ValueError("must be within 10 degrees of +z")
+        return normal
+
+
+class Workspace(Section):
+    """A rectangle on the table, along the world's x and y."""
+
+    centre: Vector2
+    size: tuple[Side, Side] = (0.4, 0.4)
+
+
+class Fingertips(Section):
+    """The closed gripper's tip. It pushes edge first, so `thickness` faces the object and `width` trails behind."""
+
+    thickness: Annotated[float, _metres(0.004, 0.08)] = 0.015
+    width: Annotated[float, _metres(0.004, 0.12)] = 0.027
+    length: Annotated[float, _metres(0.02, 0.4)] = 0.14
+
+
+class Cell(Section):
+    format_version: Literal[1] = 1
+    cameras: Annotated[dict[str, Camera], pydantic.Field(min_length=1)]
+    """The first fixed camera is the one that push policies look through."""
+    table: Table = Table()
+    workspace: Workspace
+    fingertips: Fingertips = Fingertips()
+    tallest_object: Annotated[float, _metres(0.01, 0.75)] = 0.25
+
+    @property
+    def top_camera(self) -> Camera:
+        return next(iter(self.cameras.values()))
+
+    @property
+    def world_from_table(self) -> np.ndarray:
+        """The table frame has its origin on the surface at the workspace's centre, z along the normal."""
+        z = np.array(self.table.normal) / np.linalg.norm(self.table.normal)
+        y = np.cross(z, [1.0, 0.0, 0.0])
+        y /= np.linalg.norm(y)
+        matrix = np.eye(4)
+        matrix[:3] = np.column_stack([np.cross(y, z), y, z, [*self.workspace.centre, self.table.height]])
+        return matrix
+
+    @property
+    def table_from_camera(self) -> np.ndarray:
+        return np.linalg.inv(self.world_from_table) @ np.array(self.top_camera.world_from_camera)
+
+    @pydantic.model_validator(mode="after")
+    def _camera_sees_workspace(self) -> Self:
+        name, lens = next(iter(self.cameras)), self.top_camera.intrinsics
+        position = self.table_from_camera[:3, 3]
+        if not self.tallest_object + 0.1 <= position[2] <= 5:
+            raise ValueError(
+                f"camera '{name}' is {position[2]:.3g} m above the table; it must be at least 0.1 m above "
+                "tallest_object, and at most 5 m up"
+            )
+        if np.linalg.norm(position[:2]) > np.tan(np.radians(50)) * position[2]:
+            raise ValueError(f"camera '{name}' sees the workspace from more than 50 degrees off the vertical")
+        corners = np.array([[x, y, 0] for x in (-0.5, 0.5) for y in (-0.5, 0.5)]) * [*self.workspace.size, 0]
+        x, y, z = ((corners - position) @ self.table_from_camera[:3, :3]).T
+        u, v = lens.fl_x * x + lens.cx * z, lens.fl_y * y + lens.cy * z
+        if not np.all((z > 0) & (u >= 0) & (u <= lens.w * z) & (v >= 0) & (v <= lens.h * z)):
+            raise ValueError(
+                f"camera '{name}' does not see the whole workspace. Check its intrinsics, and that "
+                "world_from_camera uses OpenCV axes (z forward)"
+            )
+        return self
+
+
+def load_cell(cell: PathLike = "virtual") -> Cell:
+    """Reads a cell file; "virtual" names the one that ships with aric."""
+    return read_document(Cell, CONFIGS / "cells" / "virtual.yaml" if cell == "virtual" else absolute(cell))

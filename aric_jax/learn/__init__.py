@@ -1,0 +1,1 @@
+"""The actor-critic, its training loop, and trained policies."""

@@ -1,0 +1,70 @@
+"""Runs a policy head in a batch of environments."""
+
+import functools
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from aric_jax.learn.critic import read_truth
+from aric_jax.learn.head import Head, Params
+from aric_jax.learn.replay import Entry
+from aric_jax.learn.tac import Situation, explore
+from aric_jax.sim.engine import Outcome
+from aric_jax.tasks import batch
+from aric_jax.tasks.env import Plan, PushEnv, Result
+
+
+class Runner(NamedTuple):
+    episodes: batch.Episode
+    situation: Situation
+    key: jax.Array
+
+
+class Record(NamedTuple):
+    """One step of all environments."""
+
+    entry: Entry
+    result: Result
+    pushed: jax.Array  # false where the step was a reset
+    plan: Plan
+    outcome: Outcome
+
+
+class Rollout:
+    """`act`, `simulate` and `advance` make one step. The first and last are always compiled; the engine if it can be."""
+
+    def __init__(self, env: PushEnv, head: Head, environments: int):
+        self.env, self.head, self.environments = env, head, environments
+        self.act, self.advance = jax.jit(self._act), jax.jit(self._advance)
+        self.simulate = jax.jit(env.engine.push) if env.engine.traceable else env.engine.push
+        self._ended = batch.ended(env, environments)
+        self._nothing = batch.zeros(jax.eval_shape(jax.vmap(self._situation), self._ended))
+
+    def start(self, key: jax.Array) -> Runner:
+        """The first step from here resets every environment."""
+        return Runner(self._ended, self._nothing, key)
+
+    def _situation(self, episode: batch.Episode) -> Situation:
+        return Situation(self.head.perceive(episode.observation), read_truth(self.env, episode.state, episode.observation))
+
+    def _act(self, actor: Params, runner: Runner, exploring: jax.Array, active: jax.Array) -> Plan:
+        def one(episode: batch.Episode, situation: Situation, noise: jax.Array, active: jax.Array) -> Plan:
+            policy = self.head.choices(actor, situation.percept, noise[1:])
+            return batch.plan(self.env, episode, jnp.where(exploring, explore(policy, noise[0]), policy.mode), active)
+
+        noise = jax.random.normal(jax.random.fold_in(runner.key, 2**30), (self.environments, self.head.noise_size + 1))
+        return jax.vmap(one)(runner.episodes, runner.situation, noise, active)
+
+    def _advance(self, runner: Runner, plan: Plan, outcome: Outcome) -> tuple[Runner, Record]:
+        keys = jax.random.split(runner.key, self.environments + 1)
+        episodes, result = jax.vmap(functools.partial(batch.advance, self.env))(runner.episodes, plan, outcome, keys[1:])
+        situation = jax.vmap(self._situation)(episodes)
+        pushed = ~runner.episodes.done
+        entry = Entry(plan.push, result.reward, result.terminated, situation, pushed & ~result.diverged)
+        return Runner(episodes, situation, keys[0]), Record(entry, result, pushed, plan, outcome)
+
+    def step(self, actor: Params, runner: Runner, exploring: jax.Array, active: jax.Array) -> tuple[Runner, Record]:
+        """Environments that are not `active` skip their physics."""
+        plan = self.act(actor, runner, exploring, active)
+        return self.advance(runner, plan, self.simulate(plan.stroke))

@@ -1,0 +1,1 @@
+"""Scenes, physics engines and the batch renderer."""

@@ -1,0 +1,28 @@
+"""Chooses a physics engine by name."""
+
+import importlib.util
+from collections.abc import Sequence
+
+import jax
+
+from aric_jax.formats.asset import Asset
+from aric_jax.formats.errors import InputError, suggestion
+from aric_jax.sim.engine import Engine, Physics, Rod
+
+ENGINES = ("auto", "native", "mjx", "warp")
+
+
+def make_engine(name: str, assets: Sequence[Asset], physics: Physics, rod: Rod, slots: int, frames: int = 0) -> Engine:
+    """Returns an engine that records up to `frames` poses of each push. "auto" is native on a CPU, else mjx."""
+    if name not in ENGINES:
+        raise InputError(f"unknown --physics={name}. {suggestion(name, ENGINES)}")
+    if name == "warp" and importlib.util.find_spec("warp") is None:
+        raise InputError('--physics=warp needs an extra. In a clone of aric, run: pip install ".[warp]"')
+    # Each engine's libraries are slow to load, so only the chosen one is imported.
+    if name == "native" or (name == "auto" and jax.default_backend() == "cpu"):
+        from aric_jax.sim.native import NativeEngine
+
+        return NativeEngine(assets, physics, rod, slots, frames)
+    from aric_jax.sim.mjx_engine import MjxEngine
+
+    return MjxEngine(assets, physics, rod, slots, frames, warp=name == "warp")

@@ -1,0 +1,79 @@
+"""Cuts a mesh into small coloured discs, which the renderer draws."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from aric_jax.formats.textured_mesh import TexturedMesh, sample_texture
+
+_SAMPLES_PER_SURFEL = 12
+_RADIUS_PER_SIDE = 0.74  # discs on a square grid leave no gap from 0.707 up
+
+
+class Surfels(NamedTuple):
+    """Components come before points, so that the arithmetic runs along the long axis."""
+
+    position: np.ndarray  # (..., 3, points)
+    normal: np.ndarray  # (..., 3, points) unit, of either sign
+    radius: np.ndarray  # (..., points) zero for padding
+    colour: np.ndarray  # (..., 3, points) in [0, 1]
+
+
+class Samples(NamedTuple):
+    face: np.ndarray  # (samples,)
+    weights: np.ndarray  # (samples, 3) barycentric
+
+    def interpolate(self, corners: np.ndarray) -> np.ndarray:
+        """Blends (faces, 3, n) corner values into (samples, n)."""
+        return np.einsum("sc,scn->sn", self.weights, corners[self.face])
+
+
+def area_vectors(triangles: np.ndarray) -> np.ndarray:
+    """Returns each (3, 3) triangle's normal, scaled by its area."""
+    return np.cross(triangles[:, 1] - triangles[:, 0], triangles[:, 2] - triangles[:, 0]) / 2
+
+
+def sample_evenly(triangles: np.ndarray, count: int) -> Samples:
+    """Spreads samples over triangles by a lattice, which leaves smaller gaps than chance does."""
+    edges = np.concatenate([[0], np.cumsum(np.linalg.norm(area_vectors(triangles), axis=1))])
+    index = np.arange(count)
+    along = (index + 0.5) / count * edges[-1]
+    face = np.searchsorted(edges, along) - 1
+    out = np.sqrt((along - edges[face]) / (edges[face + 1] - edges[face]))
+    across = (index * (np.sqrt(5) - 1) / 2) % 1
+    return Samples(face, np.stack([1 - out, out * across, out * (1 - across)], axis=1))
+
+
+def make_surfels(mesh: TexturedMesh, spacing: float) -> Surfels:
+    """Returns discs about `spacing` apart. Faces that meet at an edge, or back to back, keep separate discs."""
+    triangles = mesh.vertices[mesh.faces]
+    vectors = area_vectors(triangles)
+    areas = np.linalg.norm(vectors, axis=1)
+    count = max(int(_SAMPLES_PER_SURFEL * areas.sum() / spacing**2), 100)
+    samples = sample_evenly(triangles, count)
+    position = samples.interpolate(triangles)
+    normal = vectors[samples.face] / areas[samples.face, None]
+    colour = sample_texture(mesh.texture, samples.interpolate(mesh.uv)) / 255
+
+    cell = ((position - position.min(axis=0)) / spacing).astype(int)
+    facing = np.argmax(np.concatenate([normal, -normal], axis=1), axis=1)
+    keys = np.ravel_multi_index((*cell.T, facing), (*cell.max(axis=0) + 1, 6))
+    _, group, members = np.unique(keys, return_inverse=True, return_counts=True)
+
+    def mean(values: np.ndarray) -> np.ndarray:
+        return np.stack([np.bincount(group, column) for column in values.T]) / members
+
+    normals = mean(normal)
+    radius = _RADIUS_PER_SIDE * np.sqrt(members * areas.sum() / count)
+    surfels = Surfels(mean(position), normals / np.linalg.norm(normals, axis=0), radius, mean(colour))
+    return Surfels(*(field.astype(np.float32) for field in surfels))
+
+
+def stack_surfels(objects: list[Surfels]) -> Surfels:
+    """Pads objects to one size and stacks them along a new first axis."""
+    size = max(len(surfels.radius) for surfels in objects)
+
+    def pad(field: np.ndarray) -> np.ndarray:
+        return np.pad(field, [(0, 0)] * (field.ndim - 1) + [(0, size - field.shape[-1])])
+
+    return Surfels(*(np.stack([pad(field) for field in fields]) for fields in zip(*objects, strict=True)))

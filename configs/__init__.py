@@ -1,0 +1,1 @@
+"""Task presets and cell files."""

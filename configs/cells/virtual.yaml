@@ -1,0 +1,29 @@
+# The default cell: a UR5e with a Robotiq 2F-140, and one depth camera above the table.
+# Metres, in the robot's base frame, z up.
+format_version: 1
+
+cameras:
+  top:
+    mount: fixed
+    depth: true   # false for a plain colour camera
+    intrinsics: {w: 640, h: 480, fl_x: 520.0, fl_y: 520.0, cx: 320.0, cy: 240.0}
+    world_from_camera:   # OpenCV axes: x right, y down, z forward
+      - [1.0,  0.0,       0.0,       0.0]
+      - [0.0, -0.991228,  0.132164, -0.6]
+      - [0.0, -0.132164, -0.991228,  0.75]
+      - [0.0,  0.0,       0.0,       1.0]
+
+table:
+  height: 0.0
+  normal: [0.0, 0.0, 1.0]
+
+workspace:
+  centre: [0.0, -0.5]
+  size: [0.4, 0.4]
+
+fingertips:   # the closed gripper's tip
+  thickness: 0.015
+  width: 0.027
+  length: 0.14
+
+tallest_object: 0.25

@@ -1,0 +1,1 @@
+"""The `aric` command line."""

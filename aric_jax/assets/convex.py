@@ -22,6 +22,13 @@ def hull_vertices(points: np.ndarray, limit: int) -> np.ndarray:
     return points[np.unique(spatial.ConvexHull(points, qhull_options=f"Q9 Q12 TA{limit - 4}").simplices)]
 
 
+def hull_triangles(points: np.ndarray) -> np.ndarray:
+    """Returns the (faces, 3, 3) corners of the convex hull, wound to face outwards."""
+    triangles = points[spatial.ConvexHull(points).simplices]
+    inward = np.linalg.det(triangles - points.mean(axis=0)) < 0
+    return np.where(inward[:, None, None], triangles[:, ::-1], triangles)
+
+
 def convex_parts(field: np.ndarray, bounds: np.ndarray, points: np.ndarray, volume: float) -> list[np.ndarray]:
     """Splits a solid into convex vertex sets that leave its cavities open.
 

@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from PIL import Image, ImageDraw
-from scipy import spatial
 
+from aric_jax.assets.convex import hull_triangles
 from aric_jax.formats.asset import Asset
 from aric_jax.formats.textured_mesh import TexturedMesh
 from aric_jax.sim import render
@@ -47,10 +47,7 @@ def write_preview(asset: Asset, path: Path) -> None:
 
 def _parts_mesh(asset: Asset) -> TexturedMesh:
     parts = asset.collision.parts()
-    triangles = [part[spatial.ConvexHull(part).simplices] for part in parts]
-    for part, corners in zip(parts, triangles, strict=True):
-        inward = np.linalg.det(corners - part.mean(axis=0)) < 0
-        corners[inward] = corners[inward, ::-1]
+    triangles = [hull_triangles(part) for part in parts]
     owner = np.repeat(np.arange(len(parts)), [len(corners) for corners in triangles])
     colours = [colorsys.hsv_to_rgb(0.618 * index % 1, 0.55, 235) for index in range(len(parts))]
     uv = np.broadcast_to(((owner + 0.5) / len(parts))[:, None, None], (len(owner), 3, 2))

@@ -11,14 +11,19 @@ import pydantic
 
 from aric_jax.formats.schema import Count, NonNegative, Section
 from aric_jax.learn import lanes
+from aric_jax.learn.drift import Drift, add_evidence, estimate_drift, no_evidence
 from aric_jax.learn.head import Choices, Params
 from aric_jax.learn.networks import Mlp
 from aric_jax.learn.tsallis import q_log
+from aric_jax.sim import rotations
+from aric_jax.sim.mapping import stored
 from aric_jax.sim.top_view import foreground
-from aric_jax.tasks.pushing import Observation, Pushing
+from aric_jax.tasks.batch import choose
+from aric_jax.tasks.pushing import LastPush, Observation, Pushing
 
 _OUTLINE_POINTS = 64
-_SIDE_LANES = np.array([-0.035, -0.015, 0.015, 0.035])
+_LANES = np.array([-0.035, -0.016, 0.0, 0.016, 0.035])
+_STILL = 0.002  # a centroid that shifts less than this has not moved
 
 
 class CandidateConfig(Section):
@@ -35,15 +40,22 @@ class CandidateConfig(Section):
 
 
 class Silhouette(NamedTuple):
-    """An observation boiled down to the approaches (direction and offset) to the object, relative to its centre."""
+    """An episode so far, boiled down to the approaches (a direction and an offset) to the object."""
 
-    centre: jax.Array  # (2,)
+    seen_centre: jax.Array  # (2,)
+    evidence: jax.Array
+    drift: Drift
     goal: jax.Array  # (2,)
-    last_push: jax.Array  # (4,)
-    last_motion: jax.Array  # (2,)
-    spread: jax.Array  # (2, 2) second moments
-    offset: jax.Array  # (approaches,)
-    edge: jax.Array  # (1 + side lanes, approaches) where the object begins in the push's own lane, and beside it
+    last: LastPush
+    stalls: jax.Array  # pushes in a row that moved nothing
+    spread: jax.Array  # (2, 2) second moments of the outline
+    offset: jax.Array  # (approaches,) to the left of the centre
+    nearest: jax.Array  # (approaches,) the closest start that is clear, ahead of the centre
+    edge: jax.Array  # (lanes, approaches) where the object begins in the push's lane and beside it, likewise
+
+    @property
+    def centre(self) -> jax.Array:
+        return self.seen_centre - self.drift.mean
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,27 +64,32 @@ class CandidateHead:
     pushing: Pushing
     noise_size = 0
 
-    def perceive(self, observation: Observation) -> Silhouette:
-        centre = self.pushing.centre(observation.image)
-        outline = self._outline(observation.image) - centre
-        through_centre = self._approaches(observation.goal - centre)
-        ahead, aside = lanes.in_push_frame(through_centre, outline)
+    def perceive(self, observation: Observation, previous: Silhouette | None) -> Silhouette:
+        seen_centre, seen_outline = self.pushing.centre(observation.image), self._outline(observation.image)
+        evidence, stalls = no_evidence(), jnp.float32(0)
+        if previous is not None:
+            moved = jnp.linalg.norm(seen_centre - previous.seen_centre) > _STILL
+            updated = add_evidence(previous.evidence, self.pushing, observation, seen_outline, moved)
+            evidence, stalls = choose(observation.last.number > 0, (updated, ~moved * (previous.stalls + 1)), (evidence, stalls))
+        drift = stored(estimate_drift(evidence))
+
+        outline = stored(seen_outline - seen_centre)
+        through_centre = self._approaches(observation.goal - seen_centre + drift.mean)
+        ahead, aside = stored(lanes.in_push_frame(through_centre, outline))
         shares = np.tile(self.config.offsets, self.config.directions)
-        offset = shares * jnp.where(shares > 0, aside.max(axis=0), -aside.min(axis=0))
-        # The closest start that keeps clear of every outline point, and no closer than the centre.
-        room = self.pushing.keep_away**2 - (aside - offset) ** 2
-        own = jnp.min(jnp.where(room > 0, ahead - jnp.sqrt(jnp.maximum(room, 0)), 0), axis=0)
-        beside = lanes.first_in_lanes(ahead, aside - offset, _SIDE_LANES, 0.01)
-        started = jnp.any(observation.last_push != 0)
-        return Silhouette(
-            centre=centre,
-            goal=observation.goal,
-            last_push=observation.last_push,
-            last_motion=started * (centre - observation.last_centre),
-            spread=jnp.mean(outline[:, :, None] * outline[:, None, :], axis=0),
-            offset=offset.astype(jnp.float16),
-            edge=jnp.concatenate([own[None], beside]).astype(jnp.float16),
-        )
+        offset = stored(shares * jnp.where(shares > 0, aside.max(axis=0), -aside.min(axis=0)))
+
+        def nearest_start(shift_ahead: jax.typing.ArrayLike, shift_aside: jax.typing.ArrayLike) -> jax.Array:
+            room = self.pushing.keep_away**2 - (aside + shift_aside - offset) ** 2
+            return jnp.min(jnp.where(room > 0, ahead + shift_ahead - jnp.sqrt(jnp.maximum(room, 0)), 0), axis=0)
+
+        # A start must be clear of the object both where it probably is and where the refusal rule sees it.
+        nearest = jnp.minimum(nearest_start(0, 0), nearest_start(*lanes.along_push(through_centre, *drift.mean)))
+        sideways = rotations.turn(jnp.stack([0 * offset, offset], axis=1), through_centre[:, 2])
+        edge = lanes.first_in_lanes(through_centre.at[:, :2].set(sideways), outline, _LANES, 0.01)
+        spread = jnp.mean(outline[:, :, None] * outline[:, None, :], axis=0)
+        approaches = (part.astype(jnp.float16) for part in (offset, nearest, edge))
+        return Silhouette(seen_centre, evidence, drift, observation.goal, observation.last, stalls, spread, *approaches)
 
     def _outline(self, image: jax.Array) -> jax.Array:
         """Returns (points, 2) positions, taken evenly from the foreground's edge pixels."""
@@ -98,35 +115,40 @@ class CandidateHead:
         """Returns the (candidates, 3) pushes and their (candidates, features) descriptions."""
         runs = len(self.config.run_ups)
         approaches = self._approaches(seen.goal - seen.centre)
-        cos, sin = (jnp.tile(part(approaches[:, 2]), runs) for part in (jnp.cos, jnp.sin))
-        edge, offset = jnp.tile(seen.edge.astype(jnp.float32), runs), jnp.tile(seen.offset.astype(jnp.float32), runs)
-        back = edge[0] - np.repeat(self.config.run_ups, len(approaches))
-        wished = seen.centre[:, None] + jnp.stack([cos * back - sin * offset, sin * back + cos * offset])
-        bounds = self.pushing.bounds[:2, None]
-        start = jnp.clip(wished, -bounds, bounds)
+        parts = jnp.cos(approaches[:, 2]), jnp.sin(approaches[:, 2]), seen.offset, seen.nearest, *seen.edge
+        parts = stored([part.astype(jnp.float32) for part in parts])
+        cos, sin, offset, nearest, *edges = stored([jnp.concatenate([part] * runs) for part in parts])
+        back = nearest - np.repeat(self.config.run_ups, len(approaches))
+        wished = [seen.centre[0] + cos * back - sin * offset, seen.centre[1] + sin * back + cos * offset]
+        bounds = self.pushing.bounds[:2]
+        start = stored([jnp.clip(wished[i], -bounds[i], bounds[i]) for i in range(2)])
 
-        def turned(vector: jax.Array) -> list[jax.Array]:
+        def turned(vector: jax.Array | list[jax.Array]) -> list[jax.Array]:
             return [cos * vector[0] + sin * vector[1], cos * vector[1] - sin * vector[0]]
 
-        centre, to_goal = turned(seen.centre[:, None] - start), seen.goal - seen.centre
-        started = jnp.any(seen.last_push != 0)
-        last_end = started * (seen.last_push[:2] + self.pushing.settings.length * seen.last_push[2:] - seen.centre)
+        ahead, aside = stored(turned([seen.centre[i] - start[i] for i in range(2)]))
+        to_goal, last = seen.goal - seen.centre, seen.last.push
+        # Zero unless the last push moved nothing, and otherwise larger the more a candidate is like it.
+        alike = (seen.stalls > 0) * jnp.maximum(0.06 - jnp.sqrt((start[0] - last[0]) ** 2 + (start[1] - last[1]) ** 2), 0)
         (xx, xy), (_, yy) = seen.spread / lanes.SCALE
         lengths = [
-            *centre,
-            *jnp.minimum(edge + centre[0], 0.12),
+            ahead,
+            aside,
+            *(jnp.minimum(edge + ahead, 0.12) for edge in edges),
             *turned(to_goal / 2),
             jnp.linalg.norm(to_goal) / 2,
             *turned(seen.centre / 3),
-            *turned(2 * (start - wished)),
-            jnp.min(bounds[:, 0] - jnp.abs(seen.centre)) / 2,
-            *turned(jnp.stack(turned(jnp.array([xx - yy, 2 * xy])))) ,
+            *turned([2 * (start[i] - wished[i]) for i in range(2)]),
+            jnp.min(bounds - jnp.abs(seen.centre)) / 2,
+            *turned(turned([xx - yy, 2 * xy])),
             xx + yy,
-            *turned(last_end),
-            *turned(seen.last_motion),
-            *turned(seen.last_push[2:] * lanes.SCALE),
+            *turned(2 * seen.drift.mean),
+            3 * seen.drift.spread(cos, sin),
+            3 * seen.drift.spread(-sin, cos),
+            alike,
+            jnp.minimum(seen.stalls, 3) * lanes.SCALE / 2,
         ]
-        features = jnp.stack(jnp.broadcast_arrays(*lengths), axis=1) / lanes.SCALE
+        features = lanes.as_features(lengths)
         return jnp.column_stack([*start, jnp.tile(approaches[:, 2], runs)]), features
 
     def init(self, key: jax.Array, percept: Silhouette) -> Params:

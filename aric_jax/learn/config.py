@@ -17,7 +17,7 @@ from aric_jax.tasks.env import EnvConfig
 
 
 class TrainingConfig(Section):
-    steps: Count = 200_000
+    steps: Count = 120_000
     """Pushes to simulate in all. The one setting that may change when a run is resumed."""
     environments: Annotated[int, pydantic.Field(gt=0, le=65536)] = 128
     updates_per_step: Count = 8
@@ -27,7 +27,7 @@ class TrainingConfig(Section):
     validate_every: Count = 16_000
     """Pushes between validations. Early in a run they come more often."""
     validation_episodes: Count = 512
-    checkpoint_seconds: Positive = 25.0
+    checkpoint_seconds: Positive = 20.0
 
 
 def _default_kind(values: Any) -> Any:

@@ -13,7 +13,7 @@ from aric_jax.tasks.env import PushEnv, State
 from aric_jax.tasks.pushing import Observation
 
 _SECTORS = 40
-_SURFACE_POINTS = 768
+_SURFACE_POINTS = 512
 _LANES = np.array([-0.025, -0.008, 0.008, 0.025])
 
 
@@ -28,7 +28,8 @@ class Truth(NamedTuple):
 def read_truth(env: PushEnv, state: State, observation: Observation) -> Truth:
     objects = state.objects
     centre = objects.pose[0, :2]
-    x, y = env.surface_points(objects, _SURFACE_POINTS)[0, :2] - centre[:, None]
+    x, y, _ = env.surface_points(objects, _SURFACE_POINTS)
+    x, y = x[0] - centre[0], y[0] - centre[1]
     sector = ((jnp.arctan2(y, x) / (2 * np.pi) + 0.5) * _SECTORS).astype(jnp.int32)
     radius = jnp.zeros(_SECTORS).at[sector].max(jnp.sqrt(x * x + y * y), mode="drop")
     angle = ((np.arange(_SECTORS) + 0.5) / _SECTORS - 0.5) * 2 * np.pi
@@ -48,15 +49,15 @@ class PushCritic(nn.Module):
     @nn.compact
     def __call__(self, truth: Truth, pushes: jax.Array) -> jax.Array:
         to_goal = truth.goal - truth.centre
-        ahead, aside = lanes.in_push_frame(pushes, truth.centre + truth.outline.astype(jnp.float32))
+        outline = truth.centre + truth.outline.astype(jnp.float32)
         vectors = [truth.centre[:, None] - pushes[:, :2].T, to_goal / 2, truth.centre / 3, 2 * truth.seen_offset]
         lengths = [
             *(part for vector in vectors for part in lanes.along_push(pushes, vector[0], vector[1])),
-            *jnp.clip(lanes.first_in_lanes(ahead, aside, _LANES, 0.009), -0.05, 0.12),
+            *jnp.clip(lanes.first_in_lanes(pushes, outline, _LANES, 0.009), -0.05, 0.12),
             jnp.linalg.norm(to_goal) / 2,
             jnp.min(np.array(self.workspace) / 2 - jnp.abs(truth.centre)) / 2,
             jnp.sqrt(jnp.mean(truth.outline.astype(jnp.float32) ** 2)),
             *(truth.scalars * lanes.SCALE),
         ]
-        features = jnp.stack(jnp.broadcast_arrays(*lengths), axis=1) / lanes.SCALE
+        features = lanes.as_features(lengths)
         return jnp.stack([Mlp(self.hidden, 1)(features)[:, 0] for _ in range(2)])

@@ -24,8 +24,9 @@ class _Network(nn.Module):
 
     @nn.compact
     def __call__(self, observation: Observation) -> jax.Array:
-        positions = jnp.concatenate([observation.goal, observation.last_push[:2], observation.last_centre]) / 0.1
-        inputs = [PatchEncoder()(observation.image / 255), positions, observation.last_push[2:]]
+        push = observation.last.push
+        positions, heading = jnp.concatenate([observation.goal, push[:2]]) / 0.1, jnp.array([jnp.cos(push[2]), jnp.sin(push[2])])
+        inputs = [PatchEncoder()(observation.image / 255), positions, heading]
         return Mlp(self.hidden, 6)(jnp.concatenate(inputs))
 
 
@@ -46,7 +47,7 @@ class DirectHead:
     pushing: Pushing
     noise_size = 3
 
-    def perceive(self, observation: Observation) -> Observation:
+    def perceive(self, observation: Observation, previous: Observation | None) -> Observation:
         return observation
 
     def init(self, key: jax.Array, percept: Observation) -> Params:

@@ -33,7 +33,8 @@ class Head(Protocol):
     def noise_size(self) -> int:
         """How many standard normal numbers `choices` takes."""
 
-    def perceive(self, observation: Any) -> Percept: ...
+    def perceive(self, observation: Any, previous: Percept | None) -> Percept:
+        """`previous` is the percept of the step before, if any. It is ignored at the start of an episode."""
 
     def init(self, key: jax.Array, percept: Percept) -> Params: ...
 

@@ -4,6 +4,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from aric_jax.sim.mapping import stored
+
 SCALE = 0.05
 """Metres to one unit of a network's input."""
 
@@ -18,11 +20,24 @@ def in_push_frame(push: jax.Array, xy: jax.Array) -> tuple[jax.Array, jax.Array]
 
 def along_push(push: jax.Array, x: jax.Array, y: jax.Array) -> tuple[jax.Array, jax.Array]:
     """Turns vectors, whose last axis runs over the pushes, into each push's axes."""
-    cos, sin = jnp.cos(push[:, 2]), jnp.sin(push[:, 2])
+    cos, sin = stored((jnp.cos(push[:, 2]), jnp.sin(push[:, 2])))
     return cos * x + sin * y, cos * y - sin * x
 
 
-def first_in_lanes(ahead: jax.Array, aside: jax.Array, offsets: np.ndarray, half_width: float) -> jax.Array:
-    """Returns (lanes, pushes): the rearmost point in each of some lanes that run beside a push."""
-    inside = jnp.abs(aside[:, None] - offsets[:, None].astype(np.float32)) < half_width
-    return jnp.min(jnp.where(inside, ahead[:, None], NOTHING), axis=0)
+def first_in_lanes(pushes: jax.Array, xy: jax.Array, offsets: np.ndarray, half_width: float) -> jax.Array:
+    """Returns (lanes, pushes): how far ahead the rearmost of (n, 2) points lies, in lanes that run beside a push."""
+    cos, sin = stored((jnp.cos(pushes[:, 2]), jnp.sin(pushes[:, 2])))
+    origin_ahead, origin_aside = along_push(pushes, pushes[:, 0], pushes[:, 1])
+    middles = origin_aside + offsets[:, None].astype(np.float32)
+
+    def include(first: jax.Array, point: jax.Array) -> tuple[jax.Array, None]:
+        inside = jnp.abs(cos * point[1] - sin * point[0] - middles) < half_width
+        return jnp.minimum(first, jnp.where(inside, cos * point[0] + sin * point[1], NOTHING)), None
+
+    # A loop, so that no (points, lanes, pushes) array is ever stored.
+    return jax.lax.scan(include, jnp.full_like(middles, NOTHING), xy, unroll=8)[0] - origin_ahead
+
+
+def as_features(lengths: list[jax.Array]) -> jax.Array:
+    """Returns (pushes, features) from lengths that are each (pushes,) or a scalar."""
+    return stored(jnp.stack([length / SCALE for length in jnp.broadcast_arrays(*lengths)])).T

@@ -1,16 +1,17 @@
 """Runs a policy head in a batch of environments."""
 
-import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax.typing import ArrayLike
 
 from aric_jax.learn.critic import read_truth
-from aric_jax.learn.head import Head, Params
+from aric_jax.learn.head import Head, Params, Percept
 from aric_jax.learn.replay import Entry
 from aric_jax.learn.tac import Situation, explore
 from aric_jax.sim.engine import Outcome
+from aric_jax.sim.mapping import each_scene
 from aric_jax.tasks import batch
 from aric_jax.tasks.env import Plan, PushEnv, Result
 
@@ -41,12 +42,13 @@ class Rollout:
         self._ended = batch.ended(env, environments)
         self._nothing = batch.zeros(jax.eval_shape(jax.vmap(self._situation), self._ended))
 
-    def start(self, key: jax.Array) -> Runner:
+    def start(self, key: Any) -> Runner:
         """The first step from here resets every environment."""
         return Runner(self._ended, self._nothing, key)
 
-    def _situation(self, episode: batch.Episode) -> Situation:
-        return Situation(self.head.perceive(episode.observation), read_truth(self.env, episode.state, episode.observation))
+    def _situation(self, episode: batch.Episode, previous: Percept | None = None) -> Situation:
+        percept = self.head.perceive(episode.observation, previous)
+        return Situation(percept, read_truth(self.env, episode.state, episode.observation))
 
     def _act(self, actor: Params, runner: Runner, exploring: jax.Array, active: jax.Array) -> Plan:
         def one(episode: batch.Episode, situation: Situation, noise: jax.Array, active: jax.Array) -> Plan:
@@ -58,13 +60,13 @@ class Rollout:
 
     def _advance(self, runner: Runner, plan: Plan, outcome: Outcome) -> tuple[Runner, Record]:
         keys = jax.random.split(runner.key, self.environments + 1)
-        episodes, result = jax.vmap(functools.partial(batch.advance, self.env))(runner.episodes, plan, outcome, keys[1:])
-        situation = jax.vmap(self._situation)(episodes)
+        episodes, result = batch.advance(self.env, runner.episodes, plan, outcome, keys[1:])
+        situation = each_scene(self._situation, episodes, runner.situation.percept)
         pushed = ~runner.episodes.done
         entry = Entry(plan.push, result.reward, result.terminated, situation, pushed & ~result.diverged)
         return Runner(episodes, situation, keys[0]), Record(entry, result, pushed, plan, outcome)
 
-    def step(self, actor: Params, runner: Runner, exploring: jax.Array, active: jax.Array) -> tuple[Runner, Record]:
+    def step(self, actor: Params, runner: Runner, exploring: ArrayLike, active: ArrayLike) -> tuple[Runner, Record]:
         """Environments that are not `active` skip their physics."""
         plan = self.act(actor, runner, exploring, active)
         return self.advance(runner, plan, self.simulate(plan.stroke))

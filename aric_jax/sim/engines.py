@@ -12,8 +12,8 @@ from aric_jax.sim.engine import Engine, Physics, Rod
 ENGINES = ("auto", "native", "mjx", "warp")
 
 
-def make_engine(name: str, assets: Sequence[Asset], physics: Physics, rod: Rod, slots: int, frames: int = 0) -> Engine:
-    """Returns an engine that records up to `frames` poses of each push. "auto" is native on a CPU, else mjx."""
+def make_engine(name: str, assets: Sequence[Asset], physics: Physics, rod: Rod, slots: int, legs: int) -> Engine:
+    """Returns an engine for scenes of `slots` objects and strokes of up to `legs` legs. "auto" is native on a CPU, else mjx."""
     if name not in ENGINES:
         raise InputError(f"unknown --physics={name}. {suggestion(name, ENGINES)}")
     if name == "warp" and importlib.util.find_spec("warp") is None:
@@ -22,7 +22,7 @@ def make_engine(name: str, assets: Sequence[Asset], physics: Physics, rod: Rod, 
     if name == "native" or (name == "auto" and jax.default_backend() == "cpu"):
         from aric_jax.sim.native import NativeEngine
 
-        return NativeEngine(assets, physics, rod, slots, frames)
+        return NativeEngine(assets, physics, rod, slots, legs)
     from aric_jax.sim.mjx_engine import MjxEngine
 
-    return MjxEngine(assets, physics, rod, slots, frames, warp=name == "warp")
+    return MjxEngine(assets, physics, rod, slots, legs, warp=name == "warp")

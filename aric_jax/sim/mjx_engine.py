@@ -14,6 +14,7 @@ from aric_jax.formats.asset import Asset
 from aric_jax.sim import engine, proxies, scene
 from aric_jax.sim.catalogue import body_inertia
 from aric_jax.sim.engine import Outcome, Physics, Rod, Stroke
+from aric_jax.sim.mapping import each_scene
 
 with contextlib.redirect_stdout(sys.stderr):  # MJX prints a note when Warp is not installed
     from mujoco import mjx
@@ -37,10 +38,10 @@ class MjxEngine:
     traceable = True
 
     def __init__(
-        self, assets: Sequence[Asset], physics: Physics, rod: Rod, slots: int, frames: int = 0, warp: bool = False
+        self, assets: Sequence[Asset], physics: Physics, rod: Rod, slots: int, legs: int, warp: bool = False
     ):
         self.name = "warp" if warp else "mjx"
-        self._physics, self._rod, self._slots, self._frames = physics, rod, slots, frames
+        self._physics, self._rod, self._slots, self._frames = physics, rod, slots, legs + physics.settle_legs
         self._shapes = proxies.make_shapes(assets)
         self._inertia = jnp.asarray(np.stack([body_inertia(asset) for asset in assets]), jnp.float32)
         spec = scene.make_spec(physics, rod, slots)
@@ -54,10 +55,7 @@ class MjxEngine:
         push_one = functools.partial(self._push_one, data)
         # Physics needs full single precision, which matrix units skip by default.
         with jax.default_matmul_precision("highest"):
-            if self.name == "mjx" and jax.default_backend() == "cpu":
-                # One scene at a time, so that each does only its own legs and solver iterations.
-                return jax.lax.map(push_one, stroke)
-            return jax.vmap(push_one)(stroke)
+            return jax.vmap(push_one)(stroke) if self.name == "warp" else each_scene(push_one, stroke)
 
     def _blank_data(self, scenes: int) -> Any:
         if self.name == "mjx":

@@ -23,8 +23,8 @@ class NativeEngine:
     name = "native"
     traceable = False
 
-    def __init__(self, assets: Sequence[Asset], physics: Physics, rod: Rod, slots: int, frames: int = 0):
-        self._physics, self._slots, self._frames = physics, slots, frames
+    def __init__(self, assets: Sequence[Asset], physics: Physics, rod: Rod, slots: int, legs: int):
+        self._physics, self._slots, self._frames = physics, slots, legs + physics.settle_legs
         self._inertia = np.stack([body_inertia(asset) for asset in assets])
         self._model, self._shapes = _compile(assets, physics, rod, slots)
         self._geom_counts = np.count_nonzero(self._shapes["geom_conaffinity"], axis=1)
@@ -38,8 +38,7 @@ class NativeEngine:
         pose, velocity, acceleration = (field[:, 1:].reshape(count, self._slots, -1) for field in (qpos, qvel, qacc))
         pose[:], qvel[:], qacc[:], sims.warning[:] = objects.pose, 0, 0, 0
 
-        path = np.empty((count, self._frames, self._slots, 7), np.float32)
-        path[:] = objects.pose[:, None]
+        path = [pose.astype(np.float32)]
         moving, diverged = legs > 0, np.zeros(count, bool)
         for leg in range(legs.max(initial=0) + self._physics.settle_legs):
             running = np.flatnonzero(moving & ~diverged & (leg < legs + self._physics.settle_legs))
@@ -54,8 +53,9 @@ class NativeEngine:
             # After a bad number MuJoCo resets the scene and carries on, leaving only a warning.
             diverged |= engine.has_diverged(pose, velocity) | sims.warning[:, :, 1].any(axis=1)
             moving &= pushing | ~engine.is_at_rest(velocity, acceleration)
-            path[:, leg:] = pose[:, None]
-        return Outcome(pose.astype(np.float32), ~moving, diverged, path)  # type: ignore[arg-type]
+            path.append(pose.astype(np.float32))
+        frames = np.stack(path, axis=1)[:, np.minimum(np.arange(self._frames) + 1, len(path) - 1)]
+        return Outcome(path[-1], ~moving, diverged, frames)  # type: ignore[arg-type]
 
     def _load(self, objects: engine.Objects) -> batch.Batch:
         """Returns a batch whose models hold `objects`."""

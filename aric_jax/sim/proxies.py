@@ -57,7 +57,7 @@ def seat(shapes: Shapes, rod: Rod, asset: jax.Array, pose: jax.Array, pusher_x: 
     body_from_world = rotations.matrix(pose[3:]).T
     heights = rod.bottom + rod.radius + rod.length * np.linspace(0, 1, _ROD_SAMPLES) ** 1.7
     axis = jnp.stack([jnp.full(_ROD_SAMPLES, pusher_x), jnp.zeros(_ROD_SAMPLES), heights]) - pose[:3, None]
-    probes = _probes(shapes, asset, rotations.rotate(body_from_world, axis).T)
+    probes = _probes(shapes, asset, jnp.stack(rotations.rotate(body_from_world, axis), axis=1))
     return jnp.concatenate([_soles(shapes.feet[asset], body_from_world[:, 2]), probes])
 
 

@@ -62,7 +62,7 @@ class Look(NamedTuple):
 
     def camera(self, calibrated: render.Pinhole) -> render.Pinhole:
         """Returns where the camera truly is."""
-        rotation = rotations.rotate(self.camera_turn, calibrated.rotation)
+        rotation = rotations.compose(self.camera_turn, calibrated.rotation)
         return calibrated._replace(rotation=rotation, position=calibrated.position + self.camera_shift)
 
 

@@ -4,6 +4,7 @@ Objects are sets of small discs. Each disc is tested against the ray of the pixe
 scatter-min finds the nearest hit. The functions take one scene; `jax.vmap` makes the batch.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import jax
@@ -11,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from aric_jax.sim import rotations
+from aric_jax.sim.mapping import stored
 from aric_jax.sim.surfels import Surfels
 
 SPACING_IN_PIXELS = 0.7
@@ -28,11 +30,11 @@ class Pinhole(NamedTuple):
     focal: jax.Array  # (2,) pixels
     centre: jax.Array  # (2,) pixels
 
-    def rays(self, shape: tuple[int, int]) -> jax.Array:
-        """Returns (3, pixels) world directions, each with unit length along the optical axis."""
-        rows, columns = jnp.indices(shape).reshape(2, -1) + 0.5
+    def rays(self, shape: tuple[int, int]) -> list[jax.Array]:
+        """Returns x, y and z of each pixel's world direction, which has unit length along the optical axis."""
+        rows, columns = np.indices(shape, np.float32).reshape(2, -1) + 0.5
         x, y = (columns - self.centre[0]) / self.focal[0], (rows - self.centre[1]) / self.focal[1]
-        return rotations.rotate(self.rotation, jnp.stack([x, y, jnp.ones_like(x)]))
+        return rotations.rotate(self.rotation, [x, y, 0 * x + 1])
 
 
 class Light(NamedTuple):
@@ -65,14 +67,19 @@ def daylight() -> Light:
     return Light(jnp.array([0.36, -0.48, 0.8]), jnp.full(3, 0.6), jnp.full(3, 0.5))
 
 
-def pack_colour(rgb: jax.Array) -> jax.Array:
-    """Packs (..., 3) bytes into integers, so that one gather moves a colour."""
-    red, green, blue = jnp.moveaxis(rgb.astype(jnp.int32), -1, 0)
-    return red << 16 | green << 8 | blue
+def pack_colour(channels: Iterable[jax.Array]) -> jax.Array:
+    """Packs red, green and blue bytes into integers, so that one gather moves a colour."""
+    red, green, blue = (channel.astype(jnp.int32) for channel in channels)
+    return red | green << 8 | blue << 16
 
 
 def unpack_colour(packed: jax.Array) -> jax.Array:
-    return (packed[..., None] >> jnp.array([16, 8, 0]) & 255).astype(jnp.uint8)
+    return jax.lax.bitcast_convert_type(packed, jnp.uint8)[..., :3]
+
+
+def take(values: jax.Array, indices: jax.Array) -> jax.Array:
+    # Without the barrier, XLA computes `values` inside the gather, one at a time.
+    return stored(values).at[indices].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 def nearest_per_pixel(pixel: jax.Array, distance: jax.Array, pixels: int) -> tuple[jax.Array, jax.Array]:
@@ -84,12 +91,13 @@ def nearest_per_pixel(pixel: jax.Array, distance: jax.Array, pixels: int) -> tup
         pixels: the size of the image.
     """
     # Distance and index share one integer. Spanning only the distances that occur keeps the order fine-grained.
+    pixel, distance = stored((pixel, distance))
     bits = max(len(pixel) - 1, 1).bit_length()
     low = jnp.min(distance, where=pixel < pixels, initial=jnp.inf)
     high = jnp.max(distance, where=pixel < pixels, initial=-jnp.inf)
     level = ((distance - low) / (high - low + 1e-6) * (0.99 * 2 ** (31 - bits))).astype(jnp.int32)
     keys = level << bits | jnp.arange(len(pixel))
-    nearest = jnp.full(pixels + 1, _MISS).at[pixel].min(keys, mode="promise_in_bounds")[:-1]
+    nearest = jnp.full(pixels + 1, _MISS).at[pixel].min(keys, mode="promise_in_bounds", wrap_negative_indices=False)[:-1]
     hit = nearest < _MISS
     return hit, jnp.where(hit, nearest & (2**bits - 1), 0)
 
@@ -97,12 +105,15 @@ def nearest_per_pixel(pixel: jax.Array, distance: jax.Array, pixels: int) -> tup
 def render(surfels: Surfels, bodies: Bodies, camera: Pinhole, light: Light, shape: tuple[int, int]) -> Frame:
     """Draws bodies, whose surfels are stacked along the first axis of `surfels`, into a (height, width) frame."""
     height, width = shape
-    position, normal, radius, colour = (jnp.asarray(field)[bodies.shape] for field in surfels)
-    world_from_body = rotations.matrix(bodies.pose[:, 3:])
-    camera_from_body = rotations.rotate(camera.rotation.T, world_from_body)
-    origin = rotations.rotate(camera.rotation.T, (bodies.pose[:, :3] - camera.position)[..., None])
-    x, y, z = jnp.moveaxis(rotations.rotate(camera_from_body, position) + origin, 1, 0)
-    nx, ny, nz = jnp.moveaxis(rotations.rotate(camera_from_body, normal), 1, 0)
+    position, normal, colour = (
+        [jnp.asarray(field[:, i])[bodies.shape] for i in range(3)] for field in (surfels.position, surfels.normal, surfels.colour)
+    )
+    camera_from_body = rotations.compose(camera.rotation.T, rotations.matrix(bodies.pose[:, 3:]))
+    origin = rotations.compose(bodies.pose[:, :3] - camera.position, camera.rotation)
+    towards_light = rotations.compose(light.direction, camera.rotation)
+    position, normal, colour, radius = stored((position, normal, colour, jnp.asarray(surfels.radius)[bodies.shape]))
+    x, y, z = (part + origin[:, i, None] for i, part in enumerate(rotations.rotate(camera_from_body, position)))
+    nx, ny, nz = rotations.rotate(camera_from_body, normal)
 
     column = jnp.floor(x / z * camera.focal[0] + camera.centre[0])
     row = jnp.floor(y / z * camera.focal[1] + camera.centre[1])
@@ -115,17 +126,16 @@ def render(surfels: Surfels, bodies: Bodies, camera: Pinhole, light: Light, shap
     drawn = on_disc & in_view & (bodies.shape[:, None] >= 0)
     pixel = jnp.where(drawn, row * width + column, height * width).astype(jnp.int32)
 
-    lx, ly, lz = (camera.rotation * light.direction[:, None]).sum(axis=0)
-    lit = jnp.maximum(-jnp.sign(facing) * (nx * lx + ny * ly + nz * lz), 0)
-    shaded = colour * bodies.tint[..., None] * (light.ambient[:, None] + light.diffuse[:, None] * lit[:, None])
-    packed = pack_colour(jnp.moveaxis(jnp.clip(shaded * 255 + 0.5, 0, 255), 1, -1))
-
+    lit = jnp.maximum(-jnp.sign(facing) * (nx * towards_light[0] + ny * towards_light[1] + nz * towards_light[2]), 0)
+    shaded = [colour[i] * bodies.tint[:, i, None] * (light.ambient[i] + light.diffuse[i] * lit) for i in range(3)]
+    packed = pack_colour(jnp.minimum(channel * 255 + 0.5, 255) for channel in shaded)
     hit, winner = nearest_per_pixel(pixel.ravel(), depth.ravel(), height * width)
 
     def image(values: jax.Array) -> jax.Array:
         return jnp.where(hit, values, 0).reshape(shape)
 
     def seen(values: jax.Array) -> jax.Array:
-        return image(values.ravel().at[winner].get(mode="promise_in_bounds"))
+        return image(take(values.ravel(), winner))
 
-    return Frame(unpack_colour(seen(packed)), seen(depth), image(winner // radius.shape[1] + 1))
+    body = sum((winner >= index * radius.shape[1] for index in range(len(radius))), jnp.int32(0))
+    return Frame(unpack_colour(seen(packed)), seen(depth), image(body))

@@ -1,5 +1,7 @@
 """Quaternions (wxyz) and poses (xyz, then a quaternion). Leading axes broadcast."""
 
+from collections.abc import Iterable
+
 import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
@@ -39,14 +41,24 @@ def from_yaw(yaw: ArrayLike) -> jax.Array:
     return jnp.stack([jnp.cos(half), 0 * half, 0 * half, jnp.sin(half)], axis=-1)
 
 
-def rotate(rotation: jax.Array, vectors: jax.Array) -> jax.Array:
-    """Applies (..., 3, 3) to (..., 3, n). Written out, it fuses with its neighbours and stays exact on a GPU."""
-    return sum((rotation[..., :, i, None] * vectors[..., None, i, :] for i in range(3)), start=jnp.zeros(()))
+def rotate(rotation: jax.Array, vectors: Iterable[jax.Array]) -> list[jax.Array]:
+    """Applies (..., 3, 3) to x, y and z, each (..., n), and returns the new three.
+
+    Kept as separate arrays, they vectorise on a CPU; written out, the sums stay in full precision on a GPU.
+    """
+    x, y, z = vectors
+    return [rotation[..., i, 0, None] * x + rotation[..., i, 1, None] * y + rotation[..., i, 2, None] * z for i in range(3)]
 
 
-def place(pose: jax.Array, points: jax.Array) -> jax.Array:
-    """Maps (..., 3, n) points of a body's frame through its (..., 7) pose."""
-    return rotate(matrix(pose[..., 3:]), points) + pose[..., :3, None]
+def compose(a: jax.Array, b: jax.Array) -> jax.Array:
+    return jnp.matmul(a, b, precision="highest")
+
+
+def place(pose: jax.Array, points: Iterable[jax.Array]) -> list[jax.Array]:
+    """Maps x, y and z of a body's frame, each (..., n), through its (..., 7) pose."""
+    # The barrier keeps XLA from working out the matrix again for every point.
+    turned = rotate(jax.lax.optimization_barrier(matrix(pose[..., 3:])), points)
+    return [component + pose[..., i, None] for i, component in enumerate(turned)]
 
 
 def turn(xy: jax.Array, angle: ArrayLike) -> jax.Array:

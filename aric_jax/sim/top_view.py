@@ -8,6 +8,7 @@ import numpy as np
 
 from aric_jax.formats.cell import Cell
 from aric_jax.sim import render
+from aric_jax.sim.mapping import stored
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,15 +57,16 @@ class TopView:
             camera: where calibration says that the frame was taken, in the table frame. Its pixels must be no
                 coarser than the top view's.
         """
+        frame = stored(frame)
         rays = camera.rays(frame.segmentation.shape)
         depth = frame.depth.ravel() if self.cell.top_camera.depth else -camera.position[2] / rays[2]
-        x, y, z = camera.position[:, None] + rays * depth
+        x, y, z = (camera.position[i] + rays[i] * depth for i in range(3))
         column, row = jnp.floor((x + self.side / 2) / self.pixel), jnp.floor((self.side / 2 - y) / self.pixel)
         inside = (column >= 0) & (column < self.size) & (row >= 0) & (row < self.size)
         seen = inside & (frame.segmentation.ravel() > 0) & (depth > 0)
         pixel = jnp.where(seen, row * self.size + column, self.size**2).astype(jnp.int32)
         hit, highest = render.nearest_per_pixel(pixel, -z, self.size**2)
-        colour = render.pack_colour(frame.rgb).ravel().at[highest].get(mode="promise_in_bounds")
+        colour = render.take(render.pack_colour(frame.rgb.reshape(-1, 3).T), highest)
         return render.unpack_colour(jnp.where(hit, jnp.maximum(colour, 1), 0).reshape(self.size, self.size))
 
 

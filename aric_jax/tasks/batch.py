@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from aric_jax.sim.engine import Outcome
+from aric_jax.sim.mapping import each_scene
 from aric_jax.tasks.env import Plan, PushEnv, Result, State
 from aric_jax.tasks.pushing import Observation
 
@@ -35,13 +36,16 @@ def zeros(shapes: T, *batch: int) -> T:
 
 def start(env: PushEnv, key: jax.Array) -> Episode:
     state = env.reset(key)
-    return Episode(state, env.pushing.first_observation(env.image(state), state.goal), jnp.array(False))
+    return Episode(state, env.observe(state), jnp.array(False))
 
 
 def ended(env: PushEnv, count: int) -> Episode:
     """Returns a batch of episodes that are over, so that the first step resets them."""
     key: Any = jax.ShapeDtypeStruct((2,), jnp.uint32)
-    return zeros(jax.eval_shape(functools.partial(start, env), key), count)._replace(done=np.ones(count, bool))
+    shapes = jax.eval_shape(functools.partial(start, env), key)
+    blank = zeros(shapes, count)
+    blank.state.objects.mass[:], blank.done[:] = 1, True
+    return blank
 
 
 def plan(env: PushEnv, episode: Episode, push: jax.Array, active: jax.Array | bool = True) -> Plan:
@@ -50,12 +54,12 @@ def plan(env: PushEnv, episode: Episode, push: jax.Array, active: jax.Array | bo
     return planned._replace(stroke=planned.stroke._replace(legs=legs))
 
 
-def advance(env: PushEnv, episode: Episode, planned: Plan, outcome: Outcome, key: jax.Array) -> tuple[Episode, Result]:
-    """Takes one environment. The result of a step that resets is all zeros."""
-    state, result = env.finish(episode.state, planned, outcome)
-    state = choose(episode.done, env.reset(key), state)
-    result = choose(episode.done, jax.tree.map(jnp.zeros_like, result), result)
-    image = env.image(state)
-    first = env.pushing.first_observation(image, state.goal)
-    following = env.pushing.next_observation(episode.observation, planned.push, image)
-    return Episode(state, choose(episode.done, first, following), result.done), result
+def advance(env: PushEnv, episodes: Episode, plans: Plan, outcomes: Outcome, keys: jax.Array) -> tuple[Episode, Result]:
+    """Takes a batch. The result of a step that resets is all zeros."""
+
+    def settle(episode: Episode, planned: Plan, outcome: Outcome, key: jax.Array) -> tuple[State, Result]:
+        state, result = env.finish(episode.state, planned, outcome)
+        return choose(episode.done, (env.reset(key), jax.tree.map(jnp.zeros_like, result)), (state, result))
+
+    states, results = jax.vmap(settle)(episodes, plans, outcomes, keys)
+    return Episode(states, each_scene(env.observe, states), results.done), results

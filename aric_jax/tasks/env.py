@@ -16,10 +16,11 @@ from aric_jax.sim import randomise, render, rotations
 from aric_jax.sim.catalogue import body_visual, make_catalogue, standing_heights
 from aric_jax.sim.engine import Objects, Outcome, Physics, Stroke
 from aric_jax.sim.engines import make_engine
+from aric_jax.sim.mapping import stored
 from aric_jax.sim.surfels import make_surfels, stack_surfels
 from aric_jax.sim.top_view import TopView
 from aric_jax.tasks.push_to_goal import PushToGoal
-from aric_jax.tasks.pushing import Observation, Pushing, PushSettings
+from aric_jax.tasks.pushing import LastPush, Observation, Pushing, PushSettings, no_push
 from aric_jax.tasks.task import Scene, Step, Task, Verdict
 
 MAX_OBJECTS = 256
@@ -49,7 +50,7 @@ class State(NamedTuple):
     objects: Objects
     goal: jax.Array
     look: randomise.Look
-    pushes: jax.Array
+    last: LastPush
 
 
 class Plan(NamedTuple):
@@ -73,10 +74,10 @@ class Result(NamedTuple):
 
 
 class PushEnv:
-    """A task on a set of objects in a cell. `record` makes the engine keep each push's path, for videos."""
+    """A task on a set of objects in a cell."""
 
     def __init__(
-        self, config: EnvConfig, cell: Cell, assets: Sequence[Asset], physics: str = "auto", record: bool = False
+        self, config: EnvConfig, cell: Cell, assets: Sequence[Asset], physics: str = "auto"
     ):
         self.config, self.assets = config, list(assets)
         self.task: Task = config.task
@@ -88,8 +89,7 @@ class PushEnv:
         self.camera, self._frame_shape = self.pushing.view.camera()
         self._surfels = stack_surfels([make_surfels(body_visual(asset), self._spacing(asset)) for asset in assets])
         self.legs = config.physics.legs(config.push.length)
-        frames = self.legs + config.physics.settle_legs if record else 0
-        self.engine = make_engine(physics, assets, config.physics, self.pushing.rod, self.task.slots, frames)
+        self.engine = make_engine(physics, assets, config.physics, self.pushing.rod, self.task.slots, self.legs)
 
     def _spacing(self, asset: Asset) -> float:
         nearest = self.camera.position[2] - standing_heights(asset).max()
@@ -103,17 +103,18 @@ class PushEnv:
         pose = rotations.move(jnp.asarray(self.catalogue.rests)[asset, rest], position, yaw)
         materials = randomise.draw_materials(dice, self.config.randomisation, self.assets, asset)
         look = randomise.draw_look(dice, self.config.randomisation, slots)
-        return State(Objects(asset, pose, *materials), goal, look, jnp.int32(0))
+        return State(Objects(asset, pose, *materials), goal, look, no_push())
 
-    def image(self, state: State) -> jax.Array:
+    def observe(self, state: State) -> Observation:
         """Renders through the camera where it truly is, and makes the top view by its calibration."""
         bodies = render.Bodies(state.objects.asset, state.objects.pose, state.look.tint)
         frame = render.render(self._surfels, bodies, state.look.camera(self.camera), state.look.light, self._frame_shape)
-        return self.pushing.view(frame, self.camera)
+        return Observation(self.pushing.view(frame, self.camera), state.goal, state.last)
 
-    def surface_points(self, objects: Objects, count: int | None = None) -> jax.Array:
-        """Returns (slots, 3, count) points spread over the objects, where they lie."""
-        return rotations.place(objects.pose, jnp.asarray(self.catalogue.points[..., :count])[objects.asset])
+    def surface_points(self, objects: Objects, count: int | None = None) -> list[jax.Array]:
+        """Returns x, y and z, each (slots, count), of points spread over the objects where they lie."""
+        points = [jnp.asarray(self.catalogue.points[:, i, :count])[objects.asset] for i in range(3)]
+        return stored(rotations.place(objects.pose, stored(points)))
 
     def plan(self, state: State, observation: Observation, push: jax.Array) -> Plan:
         """Turns a push into a stroke for the engine. A refused push, or one that touches nothing, has no legs."""
@@ -122,10 +123,10 @@ class PushEnv:
         push = jnp.nan_to_num(push, posinf=0, neginf=0)
         pose = rotations.move(state.objects.pose, -rotations.turn(push[:2], -push[2]), -push[2])
         objects = state.objects._replace(pose=pose)
-        x, y, z = jnp.moveaxis(self.surface_points(objects), 1, 0).reshape(3, -1)
+        x, y, z = self.surface_points(objects)
         reachable, reach = z > rod.bottom, rod.radius + _POINT_GAP
         # The image misplaces an object when the calibration is off. The fingertips then meet it on the way down.
-        refused |= jnp.any(reachable & (self.pushing.distance_to_fingertips(jnp.zeros(3), jnp.stack([x, y])) < rod.radius))
+        refused |= jnp.any(reachable & (self.pushing.distance_to_fingertips(jnp.zeros(3), x, y) < rod.radius))
         in_lane = (z > rod.bottom - _POINT_GAP) & (jnp.abs(y) < reach) & (x > -reach)
         free = jnp.clip(jnp.min(jnp.where(in_lane, x, jnp.inf)) - reach, 0, length)
         legs = jnp.where(refused, 0, self.legs - jnp.floor(free / length * self.legs + 1e-4)).astype(jnp.int32)
@@ -135,7 +136,8 @@ class PushEnv:
     def finish(self, state: State, plan: Plan, outcome: Outcome) -> tuple[State, Result]:
         moved = (plan.stroke.legs > 0) & ~outcome.diverged
         pose = jnp.where(moved, rotations.move(outcome.pose, plan.push[:2], plan.push[2]), state.objects.pose)
-        after = state._replace(objects=state.objects._replace(pose=pose), pushes=state.pushes + 1)
+        last = LastPush(plan.push, plan.refused, state.last.number + 1)
+        after = state._replace(objects=state.objects._replace(pose=pose), last=last)
         success, failure = self.task.judge(self.scene(after))
         # A scene that never came to rest is frozen where it was; only a later push that moves it can succeed.
         verdict = Verdict(success & ~failure & moved & outcome.at_rest, failure)
@@ -147,7 +149,7 @@ class PushEnv:
             success=verdict.success,
             refused=plan.refused,
             terminated=terminated,
-            timed_out=~terminated & (after.pushes >= self.config.push.limit),
+            timed_out=~terminated & (last.number >= self.config.push.limit),
             diverged=outcome.diverged,
         )
 

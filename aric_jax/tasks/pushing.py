@@ -11,8 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from aric_jax.formats.schema import Count, NonNegative, Positive, Section
-from aric_jax.sim import rotations
 from aric_jax.sim.engine import Rod
+from aric_jax.sim.mapping import stored
 from aric_jax.sim.top_view import TopView, foreground
 
 
@@ -27,13 +27,22 @@ class PushSettings(Section):
     """A push is refused if the fingertips would come down this close to anything in the top view."""
 
 
+class LastPush(NamedTuple):
+    push: jax.Array  # (3,)
+    refused: jax.Array
+    number: jax.Array  # pushes so far in this episode; at zero the other fields are zero too
+
+
 class Observation(NamedTuple):
     """All that a policy is given. The real robot has each of these."""
 
     image: jax.Array  # (size, size, 3) uint8, the top view
     goal: jax.Array  # (2,)
-    last_push: jax.Array  # (4,) x, y, cos theta, sin theta; zeros at the start
-    last_centre: jax.Array  # (2,) of the foreground in the previous top view; zeros at the start
+    last: LastPush
+
+
+def no_push() -> LastPush:
+    return LastPush(jnp.zeros(3), jnp.array(False), jnp.int32(0))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,27 +67,24 @@ class Pushing:
         """The least distance from the fingertips' centre line to the centre of a foreground pixel."""
         return self.rod.radius + self.settings.clearance + self.view.pixel / 2
 
-    def distance_to_fingertips(self, push: jax.Array, xy: jax.Array) -> jax.Array:
-        """Returns how far (2, n) points lie from the centre line of the fingertips as they come down."""
+    def distance_to_fingertips(self, push: jax.Array, x: jax.Array, y: jax.Array) -> jax.Array:
+        """Returns how far points lie from the centre line of the fingertips as they come down."""
         fingertips = self.view.cell.fingertips
-        ahead, aside = rotations.turn((xy - push[:2, None]).T, -push[2]).T
+        cos, sin = stored((jnp.cos(push[2]), jnp.sin(push[2])))
+        ahead, aside = cos * (x - push[0]) + sin * (y - push[1]), cos * (y - push[1]) - sin * (x - push[0])
         past_ends = ahead - jnp.clip(ahead, min(fingertips.thickness - fingertips.width, 0), 0)
         return jnp.sqrt(past_ends**2 + aside**2)
 
     def refuses(self, image: jax.Array, push: jax.Array) -> jax.Array:
         """Whether a push is not finite, starts outside the workspace, or would come down on something in the image."""
-        in_the_way = foreground(image) & (self.distance_to_fingertips(push, self.view.positions()) < self.keep_away)
+        in_the_way = foreground(image) & (self.distance_to_fingertips(push, *self.view.positions()) < self.keep_away)
         allowed = jnp.all(jnp.abs(push[:2]) <= self.bounds[:2]) & jnp.isfinite(push[2])
         return in_the_way.any() | ~allowed
 
     def centre(self, image: jax.Array) -> jax.Array:
         """Returns the centroid of a top view's foreground, or the origin if it has none."""
-        mask = foreground(image)
-        return (self.view.positions() * mask).sum(axis=1) / jnp.maximum(mask.sum(), 1)
-
-    def first_observation(self, image: jax.Array, goal: jax.Array) -> Observation:
-        return Observation(image, goal, jnp.zeros(4), jnp.zeros(2))
-
-    def next_observation(self, previous: Observation, push: jax.Array, image: jax.Array) -> Observation:
-        last_push = jnp.array([push[0], push[1], jnp.cos(push[2]), jnp.sin(push[2])])
-        return Observation(image, previous.goal, last_push, self.centre(previous.image))
+        mask = foreground(image).reshape(image.shape[:2]).astype(jnp.int32)
+        per_column, per_row = mask.sum(axis=0), mask.sum(axis=1)
+        steps = 2 * np.arange(self.view.size) + 1 - self.view.size
+        sums = jnp.array([(per_column * steps).sum(), -(per_row * steps).sum()])
+        return sums * self.view.pixel / (2 * jnp.maximum(per_row.sum(), 1))

@@ -1,0 +1,117 @@
+"""Using a trained policy: run it, evaluate it, export it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import jax
+import numpy as np
+import numpy.typing as npt
+
+from aric_jax.assets.library import load_objects
+from aric_jax.formats.cell import load_cell
+from aric_jax.formats.errors import InputError
+from aric_jax.formats.files import PathLike, absolute, atomic_folder, check_replaceable
+from aric_jax.learn import bundle, film
+from aric_jax.learn.compile_cache import enable_compile_cache
+from aric_jax.learn.head import Percept
+from aric_jax.learn.rollout import Rollout
+from aric_jax.learn.scores import EVALUATION, Score, score
+from aric_jax.learn.workdir import read_policy
+from aric_jax.tasks.env import PushEnv
+from aric_jax.tasks.pushing import LastPush, Observation
+
+MAX_EPISODES = 1_000_000
+
+
+class Policy:
+    """Chooses the pushes of one episode at a time. It remembers them, so call `reset` between episodes."""
+
+    def __init__(self, trained: bundle.Bundle):
+        self.bundle = trained
+        self.pushing = trained.config.pushing(trained.cell)
+        self._choose = jax.jit(self._choice)
+        self.reset()
+
+    def reset(self) -> None:
+        self._percept: Percept | None = None
+        self._push, self._number = np.zeros(3, np.float32), 0
+
+    def act(self, image: npt.ArrayLike, goal: npt.ArrayLike, last_refused: bool = False) -> np.ndarray:
+        """Returns the next push (x, y, theta) in the table frame.
+
+        Args:
+            image: the (size, size, 3) uint8 top view, as `pushing.view` makes it.
+            goal: (x, y) in the table frame.
+            last_refused: whether the push that this policy last returned was refused.
+        """
+        image, goal, size = np.asarray(image), np.asarray(goal, np.float32), self.pushing.view.size
+        if image.shape != (size, size, 3) or image.dtype != np.uint8:
+            raise InputError(f"the image must be uint8 of shape {(size, size, 3)}, not {image.dtype} {image.shape}.")
+        if not image.any():
+            raise InputError("the image is all background: there is nothing to push.")
+        if goal.shape != (2,) or not np.all(np.abs(goal) <= self.pushing.bounds[:2]):
+            raise InputError(f"the goal must be (x, y) within +-{self.pushing.bounds[:2]} m of the workspace's centre.")
+        last = (self._push, np.bool_(last_refused and self._number > 0), np.int32(self._number))
+        push, self._percept = self._choose(image, goal, last, self._percept)
+        self._push, self._number = np.asarray(push), self._number + 1
+        return self._push.copy()
+
+    def _choice(
+        self, image: jax.Array, goal: jax.Array, last: Sequence[jax.Array], previous: Percept | None
+    ) -> tuple[jax.Array, Percept]:
+        head = self.bundle.head
+        percept = head.perceive(Observation(image, goal, LastPush(*last)), previous)
+        return head.choices(self.bundle.actor, percept, jax.numpy.zeros(head.noise_size)).mode, percept
+
+
+def load_policy(policy: PathLike) -> Policy:
+    """Opens a bundle, or the best policy of a workdir."""
+    return Policy(read_policy(absolute(policy)))
+
+
+def evaluate(
+    policy: PathLike,
+    objects: Sequence[PathLike] | None = None,
+    episodes: int = 1000,
+    seed: int = 0,
+    physics: str = "auto",
+    video: PathLike | None = None,
+    cell: PathLike | None = None,
+) -> Score:
+    """Scores a policy on fresh episodes, with the randomisation that it was trained with.
+
+    Args:
+        policy: a workdir or a bundle.
+        objects: asset folders or built-in names; by default, those of its training.
+        episodes: how many.
+        seed: chooses the episodes. No seed repeats those of training or validation.
+        physics: "auto", "native", "mjx" or "warp".
+        video: an .mp4, .gif or .webp file in which to show some episodes.
+        cell: a cell file; by default, that of its training.
+    """
+    if not 0 < episodes <= MAX_EPISODES or seed < 0:
+        raise InputError(f"--episodes must be from 1 to {MAX_EPISODES:,}, and --seed must not be negative.")
+    if video is not None:
+        film.check_video_path(absolute(video))
+    enable_compile_cache()
+    trained = read_policy(absolute(policy))
+    assets = trained.assets if objects is None else load_objects(objects)
+    lab = trained.cell if cell is None else load_cell(cell)
+    if lab.workspace.size != trained.cell.workspace.size:
+        raise InputError(f"--cell has a workspace of {lab.workspace.size} m; the policy's is {trained.cell.workspace.size}.")
+    env = PushEnv(trained.config, lab, assets, physics)
+    rollout = Rollout(env, trained.config.make_head(lab), trained.config.training.environments)
+    result = score(rollout, trained.actor, episodes, EVALUATION, seed, progress=True)
+    if video is not None:
+        film.write_video(film.record(rollout, trained.actor, seed), absolute(video))
+    return result
+
+
+def export(workdir: PathLike, out: PathLike, overwrite: bool = False) -> Path:
+    """Writes a workdir's best policy as a self-contained bundle, and returns its folder."""
+    folder = absolute(out)
+    check_replaceable(folder, bundle.MARKER, overwrite)
+    trained = read_policy(absolute(workdir))
+    with atomic_folder(folder) as scratch:
+        bundle.write_bundle(trained, scratch)
+    return folder

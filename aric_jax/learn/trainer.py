@@ -1,0 +1,130 @@
+"""Collects experience and learns from it. Nothing here touches a file or a clock."""
+
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from aric_jax.learn.config import RunConfig
+from aric_jax.learn.critic import PushCritic
+from aric_jax.learn.replay import Entry, Replay
+from aric_jax.learn.rollout import Rollout, Runner
+from aric_jax.learn.scores import TRAINING, WEIGHTS, episode_key
+from aric_jax.learn.tac import Agent, Metrics, Tac
+from aric_jax.tasks.batch import zeros
+from aric_jax.tasks.env import PushEnv, Result
+
+STEPS_PER_ROUND = 4
+"""Steps of all environments between two visits to the host."""
+
+
+class Learning(NamedTuple):
+    """What a checkpoint must hold for training to go on."""
+
+    agent: Agent
+    replay: Replay
+
+
+class Collecting(NamedTuple):
+    runner: Runner
+    entry: Entry
+    """The latest step. The learner takes it while the next is simulated."""
+
+
+class Counts(NamedTuple):
+    pushes: jax.Array
+    episodes: jax.Array
+    successes: jax.Array
+    refused: jax.Array
+    diverged: jax.Array
+    terms: dict[str, jax.Array]
+
+
+class Tally(NamedTuple):
+    """Sums over steps."""
+
+    counts: Counts
+    updates: jax.Array
+    metrics: Metrics
+
+
+class Trainer:
+    """On `mjx` and `warp` a round is one compiled loop. On `native`, Python calls the same compiled parts."""
+
+    def __init__(self, config: RunConfig, env: PushEnv):
+        self.config, self.env = config, env
+        cell, count = env.pushing.view.cell, config.training.environments
+        self.rollout = Rollout(env, config.make_head(cell), count)
+        self._tac = Tac(config.tac, self.rollout.head, PushCritic(config.training.critic_hidden, cell.workspace.size))
+        self._learn = jax.jit(self._learn_from, donate_argnums=0)
+        self._fused = jax.jit(self._round_on_device, donate_argnums=0)
+        self._everyone = np.ones(count, bool)
+        situation, no = self.rollout.start(episode_key(TRAINING, 0)).situation, ~self._everyone
+        fields: Any = np.zeros((count, 3), np.float32), np.zeros(count, np.float32), no, situation, no
+        self._no_entry = Entry(*fields)
+
+    def blank(self) -> Learning:
+        """Returns zeros of the right shapes."""
+        training = self.config.training
+        written: Any = np.int32(0)
+        replay = Replay(zeros(self._no_entry, max(training.replay_size // training.environments, 4)), written)
+        return Learning(zeros(jax.eval_shape(self._new_agent, episode_key(WEIGHTS, 0))), replay)
+
+    def fresh(self) -> Learning:
+        return self.blank()._replace(agent=jax.jit(self._new_agent)(episode_key(WEIGHTS, self.config.seed)))
+
+    def _new_agent(self, key: jax.Array) -> Agent:
+        example = jax.tree.map(lambda leaf: jnp.asarray(leaf[0]), self._no_entry)
+        return self._tac.init(key, example.after, example.action)
+
+    def start(self, steps_done: int) -> Collecting:
+        return Collecting(self.rollout.start(episode_key(TRAINING, self.config.seed, steps_done)), self._no_entry)
+
+    def round(self, learning: Learning, collecting: Collecting) -> tuple[Learning, Collecting, Tally]:
+        """Takes `STEPS_PER_ROUND` steps. `learning` is used up."""
+        run = self._fused if self.env.engine.traceable else self._round_on_host
+        learning, collecting, tallies = run(learning, collecting)
+        return learning, collecting, jax.tree.map(lambda leaf: leaf.sum(axis=0), jax.device_get(tallies))
+
+    def _round_on_host(self, learning: Learning, collecting: Collecting) -> tuple[Learning, Collecting, Tally]:
+        tallies = []
+        with ThreadPoolExecutor(1) as learner:
+            for _ in range(STEPS_PER_ROUND):
+                # Learning overwrites the weights, so the actor runs on a copy.
+                actor = jax.tree.map(np.array, learning.agent.weights.actor)
+                learned = learner.submit(lambda *inputs: jax.block_until_ready(self._learn(*inputs)), learning, collecting)
+                runner, record = self.rollout.step(actor, collecting.runner, np.True_, self._everyone)
+                collecting, counts = Collecting(runner, record.entry), _count(*jax.device_get((record.result, record.pushed)))
+                learning, updates, metrics = learned.result()
+                tallies.append(Tally(counts, updates, metrics))
+        return learning, collecting, jax.tree.map(lambda *leaves: np.stack(leaves), *tallies)
+
+    def _round_on_device(self, learning: Learning, collecting: Collecting) -> tuple[Learning, Collecting, Tally]:
+        def step(carry: tuple[Learning, Collecting], _: None) -> tuple[tuple[Learning, Collecting], Tally]:
+            learning, collecting = carry
+            runner, record = self.rollout.step(learning.agent.weights.actor, collecting.runner, np.True_, self._everyone)
+            learning, updates, metrics = self._learn_from(learning, collecting)
+            return (learning, Collecting(runner, record.entry)), Tally(_count(record.result, record.pushed), updates, metrics)
+
+        (learning, collecting), tallies = jax.lax.scan(step, (learning, collecting), length=STEPS_PER_ROUND)
+        return learning, collecting, tallies
+
+    def _learn_from(self, learning: Learning, collecting: Collecting) -> tuple[Learning, jax.Array, Metrics]:
+        replay, updates = learning.replay.add(collecting.entry), self.config.training.updates_per_step
+        keys = jax.random.split(jax.random.fold_in(collecting.runner.key, 2**30 + 1), updates + 1)
+        places = replay.draw(keys[-1], (updates, self.config.tac.batch_size))
+
+        def update(index: int, carry: tuple[Agent, Metrics]) -> tuple[Agent, Metrics]:
+            agent, metrics = self._tac.update(carry[0], replay.batch(places[index]), keys[index])
+            return agent, jax.tree.map(jnp.add, carry[1], metrics)
+
+        count = jnp.where(replay.size() > 0, updates, 0)
+        agent, metrics = jax.lax.fori_loop(0, count, update, (learning.agent, Metrics(*jnp.zeros(len(Metrics._fields)))))
+        return Learning(agent, replay), count, metrics
+
+
+def _count(result: Result, pushed: jax.Array) -> Counts:
+    counts = Counts(pushed, result.done, result.success, result.refused, result.diverged, result.terms)
+    return jax.tree.map(lambda leaf: leaf.sum(), counts)

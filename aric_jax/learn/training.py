@@ -1,0 +1,213 @@
+"""`aric train`: the loop around the trainer, with validation, checkpoints, logs and a deadline."""
+
+import contextlib
+import dataclasses
+import logging
+import math
+import signal
+import threading
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from tqdm import tqdm
+
+from aric_jax.assets.library import load_objects
+from aric_jax.formats.cell import load_cell
+from aric_jax.formats.errors import InputError
+from aric_jax.formats.files import PathLike, absolute
+from aric_jax.learn import film, report, workdir
+from aric_jax.learn.checkpoints import Checkpoints, Progress, Validation
+from aric_jax.learn.compile_cache import enable_compile_cache
+from aric_jax.learn.config import load_config
+from aric_jax.learn.curves import Curves
+from aric_jax.learn.scores import VALIDATION, score
+from aric_jax.learn.trainer import Trainer
+from aric_jax.tasks.env import PushEnv
+
+_FIRST_VALIDATION = 4000
+_CLOSING_SECONDS = 2.5  # the last checkpoint, the report, and leaving Python
+_FILM_SECONDS = 5.0
+
+_log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class Summary:
+    workdir: Path
+    report: Path
+    physics: str
+    wall_seconds: float
+    env_steps: int
+    """Like `updates` and `diverged`, over all invocations."""
+    updates: int
+    diverged: int
+    resumed_from_step: int
+    finished: bool
+    """Whether `training.steps` was reached."""
+    validation_success: float | None
+    """Of the policy that is kept. It was chosen on these episodes, so quote `evaluate` instead."""
+
+
+def train(
+    config: PathLike,
+    workdir: PathLike,
+    objects: Sequence[PathLike] | None = None,
+    cell: PathLike = "virtual",
+    seed: int | None = None,
+    max_seconds: float | None = None,
+    physics: str = "auto",
+    overrides: Mapping[str, Any] | None = None,
+    started: float | None = None,
+) -> Summary:
+    """Trains a policy, or resumes the run that is in `workdir`. SIGTERM and Ctrl-C take effect after a checkpoint.
+
+    Args:
+        config: a preset's name or a YAML file.
+        workdir: where the run is kept.
+        objects: asset folders or built-in names; by default, all built-in objects.
+        cell: a cell file, or "virtual".
+        seed: replaces the config's.
+        max_seconds: stop in time to return by then. One round is always taken, however short the time.
+        physics: "auto", "native", "mjx" or "warp".
+        overrides: config values by dotted name, such as `{"training.steps": 50_000}`.
+        started: the `time.time()` from which `max_seconds` and `wall_seconds` count; by default, now.
+    """
+    started = time.time() if started is None else started
+    if max_seconds is not None and not max_seconds > 0:
+        raise InputError("--max_seconds must be positive.")
+    settings = load_config(config, {**(overrides or {}), **({} if seed is None else {"seed": seed})})
+    enable_compile_cache()
+    env = PushEnv(settings, load_cell(cell), load_objects(objects), physics)
+    return _run(Trainer(settings, env), absolute(workdir), started, started + (max_seconds or math.inf))
+
+
+def _run(trainer: Trainer, folder: Path, started: float, deadline: float) -> Summary:
+    with (
+        workdir.claim(folder, trainer.config, trainer.env.pushing.view.cell, trainer.env.assets),
+        _signals_held() as interrupted,
+        Checkpoints(folder / "checkpoints") as checkpoints,
+    ):
+        run = _Run(trainer, checkpoints, started)
+        resumed_from = run.progress.env_steps
+        if resumed_from:
+            _log.info("Resuming from step %d.", resumed_from)
+        if resumed_from < trainer.config.training.steps:
+            with Curves(folder / "tensorboard", resumed_from) as curves:
+                run.learn(curves, deadline, interrupted)
+        if not interrupted.is_set() and time.time() + _FILM_SECONDS / 2 < deadline:
+            film.write_video(film.record(trainer.rollout, run.policy, seed=0), folder / report.ROLLOUTS)
+        page = report.write_report(folder, trainer.config, trainer.env, run.progress)
+    progress = run.progress
+    return Summary(
+        workdir=folder,
+        report=page,
+        physics=trainer.env.engine.name,
+        wall_seconds=time.time() - started,
+        env_steps=progress.env_steps,
+        updates=progress.updates,
+        diverged=progress.diverged,
+        resumed_from_step=resumed_from,
+        finished=progress.env_steps >= trainer.config.training.steps,
+        validation_success=progress.best.success_rate if progress.best else None,
+    )
+
+
+class _Run:
+    def __init__(self, trainer: Trainer, checkpoints: Checkpoints, started: float):
+        self._trainer, self._checkpoints, self._settings = trainer, checkpoints, trainer.config.training
+        blank = trainer.blank()
+        if restored := checkpoints.restore(learning=blank, policy=blank.agent.averaged_actor):
+            items, self.progress = restored
+            self._learning, self.policy = items["learning"], items["policy"]
+        else:
+            self._learning, self.progress = trainer.fresh(), Progress()
+            self.policy = self._averaged_actor()
+        self._origin = started - self.progress.seconds
+        self._saved_at, self._validation_seconds = started, 0.0
+
+    def learn(self, curves: Curves, deadline: float, interrupted: threading.Event) -> None:
+        collecting, steps = self._trainer.start(self.progress.env_steps), self._settings.steps
+        # A short budget is spent on learning, and goes without the film.
+        deadline -= _CLOSING_SECONDS + _FILM_SECONDS * (deadline - time.time() > 4 * _FILM_SECONDS)
+        with tqdm(desc="Training", total=steps, initial=self.progress.env_steps, unit=" pushes", mininterval=1) as bar:
+            last = False
+            while not last:
+                self._learning, collecting, tally = self._trainer.round(self._learning, collecting)
+                self._update(
+                    env_steps=self.progress.env_steps + int(tally.counts.pushes),
+                    updates=self.progress.updates + int(tally.updates),
+                    diverged=self.progress.diverged + int(tally.counts.diverged),
+                )
+                self._check_finite(tally.metrics)
+                bar.update(min(int(tally.counts.pushes), steps - bar.n))
+                late = time.time() + self._validation_seconds > deadline
+                last = self.progress.env_steps >= steps or late or interrupted.is_set()
+                if point := curves.add(tally, self.progress.env_steps, flush=last):
+                    self._update(curves=(*self.progress.curves[:: 1 + (len(self.progress.curves) > 1000)], point))
+                if (last or self._validation_is_due()) and not interrupted.is_set():
+                    self._save_if_due(ahead=self._validation_seconds)
+                    curves.add_validation(validation := self._validate())
+                    bar.set_postfix_str(f"success {validation.success_rate:.1%}", refresh=False)
+                self._save_if_due(ahead=math.inf if last else 0)
+
+    def _check_finite(self, metrics: Any) -> None:
+        if not np.isfinite(metrics).all():
+            raise InputError(
+                f"learning blew up at step {self.progress.env_steps}; the checkpoints before it are kept. "
+                "Try a lower --config.tac.learning_rate in a new workdir."
+            )
+
+    def _update(self, **values: Any) -> None:
+        self.progress = self.progress.model_copy(update=values | {"seconds": time.time() - self._origin})
+
+    def _averaged_actor(self) -> Any:
+        return jax.tree.map(np.array, self._learning.agent.averaged_actor)
+
+    def _validation_is_due(self) -> bool:
+        previous = self.progress.validations[-1].env_steps if self.progress.validations else 0
+        return self.progress.env_steps - previous >= min(max(previous, _FIRST_VALIDATION), self._settings.validate_every)
+
+    def _validate(self) -> Validation:
+        begun, actor = time.time(), self._averaged_actor()
+        result = score(self._trainer.rollout, actor, self._settings.validation_episodes, VALIDATION, seed=0)
+        validation = Validation(
+            env_steps=self.progress.env_steps,
+            seconds=time.time() - self._origin,
+            success_rate=result.success_rate,
+            mean_pushes=result.mean_pushes,
+        )
+        self._update(validations=(*self.progress.validations, validation))
+        if self.progress.best is validation:
+            self.policy = actor
+        self._validation_seconds = time.time() - begun
+        return validation
+
+    def _save_if_due(self, ahead: float) -> None:
+        if time.time() + ahead - self._saved_at >= self._settings.checkpoint_seconds:
+            self._saved_at = time.time()
+            self._checkpoints.save(self._learning, self.policy if self.progress.best else self._averaged_actor(), self.progress)
+
+
+@contextlib.contextmanager
+def _signals_held() -> Iterator[threading.Event]:
+    """Holds back the first SIGTERM or SIGINT until the block ends, and tells the block of it."""
+    interrupted, held = threading.Event(), []
+    numbers = (signal.SIGTERM, signal.SIGINT) if threading.current_thread() is threading.main_thread() else ()
+
+    def hold(number: int, _: object) -> None:
+        held.append(number)
+        interrupted.set()
+
+    previous = {number: signal.signal(number, hold) for number in numbers}
+    try:
+        yield interrupted
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+    if held:
+        _log.warning("Stopped with a checkpoint. Run the same command again to resume.")
+        signal.raise_signal(held[0])

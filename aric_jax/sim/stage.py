@@ -1,0 +1,75 @@
+"""Draws a table top for people to look at: objects, fingertips, shadows and the goal."""
+
+import itertools
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from PIL import Image, ImageDraw
+
+from aric_jax.formats.asset import Asset
+from aric_jax.formats.textured_mesh import TexturedMesh
+from aric_jax.sim import render, rotations
+from aric_jax.sim.catalogue import body_visual
+from aric_jax.sim.engine import Rod
+from aric_jax.sim.surfels import make_surfels, stack_surfels
+
+SHAPE = (240, 256)
+
+_SHADOW_SHAPE = (192, 192)
+_TABLE, _WORKSPACE, _GOAL = (214, 217, 222), (240, 239, 234), (126, 207, 148)
+
+
+class Stage:
+    """Bodies are numbered as `assets` are; the fingertips come after them."""
+
+    def __init__(self, assets: Sequence[Asset], rod: Rod, workspace: np.ndarray):
+        self._workspace, size = workspace, float(workspace.max())
+        focal = 1.9 * SHAPE[1]
+        self._camera = render.look_at(size * np.array([0, -1.45, 1.8]), np.array([0, 0.0, 0.02]), focal, SHAPE)
+        self._light = render.daylight()._replace(ambient=jnp.full(3, 0.65))
+        self._sun = render.look_at(10 * np.asarray(self._light.direction), np.zeros(3), 1150 / size, _SHADOW_SHAPE)
+        spacing = render.SPACING_IN_PIXELS * 1.8 * size / focal
+        meshes = [*map(body_visual, assets), _fingertips(rod)]
+        self._surfels = jax.device_put(stack_surfels([make_surfels(mesh, spacing) for mesh in meshes]))
+        self._draw = jax.jit(self._over_table)
+
+    def pixels(self, xy: np.ndarray) -> list[tuple[float, float]]:
+        """Returns where (n, 2) points of the table appear."""
+        rotation, position, focal, centre = map(np.asarray, self._camera)
+        seen = (np.pad(xy, [(0, 0), (0, 1)]) - position) @ rotation
+        return [(u, v) for u, v in seen[:, :2] / seen[:, 2:] * focal + centre]
+
+    def table(self, goal: np.ndarray, radius: float) -> np.ndarray:
+        smooth = 3
+        picture = Image.new("RGB", (smooth * SHAPE[1], smooth * SHAPE[0]), _TABLE)
+        corners = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]]) * self._workspace / 2
+        angles = np.linspace(0, 2 * np.pi, 48)
+        circle = goal + radius * np.column_stack([np.cos(angles), np.sin(angles)])
+        for outline, colour in ((corners, _WORKSPACE), (circle, _GOAL)):
+            ImageDraw.Draw(picture).polygon([(smooth * u, smooth * v) for u, v in self.pixels(outline)], colour)
+        return np.asarray(picture.reduce(smooth))
+
+    def draw(self, table: np.ndarray, shapes: np.ndarray, poses: np.ndarray) -> Image.Image:
+        bodies = render.Bodies(*jax.device_put((shapes, poses, np.ones((len(shapes), 3), np.float32))))
+        return Image.fromarray(np.asarray(self._draw(self._surfels, bodies, table)))
+
+    def _over_table(self, surfels: render.Surfels, bodies: render.Bodies, table: jax.Array) -> jax.Array:
+        frame = render.render(surfels, bodies, self._camera, self._light, SHAPE)
+        covered = render.render(surfels, bodies, self._sun, self._light, _SHADOW_SHAPE).segmentation > 0
+        rays, eye, sun = self._camera.rays(SHAPE), self._camera.position, self._sun
+        from_sun = [eye[i] - rays[i] * eye[2] / rays[2] - sun.position[i] for i in range(3)]
+        x, y, z = rotations.rotate(sun.rotation.T, from_sun)
+        places = [y / z * sun.focal[1] + sun.centre[1] - 0.5, x / z * sun.focal[0] + sun.centre[0] - 0.5]
+        shadow = jax.scipy.ndimage.map_coordinates(covered.astype(jnp.float32), places, order=1).reshape(SHAPE)
+        ground = (table * (1 - 0.22 * shadow[..., None])).astype(jnp.uint8)
+        return jnp.where(frame.segmentation[..., None] > 0, frame.rgb, ground)
+
+
+def _fingertips(rod: Rod) -> TexturedMesh:
+    """A bar whose leading face is where the rod's is."""
+    corners = np.array(list(itertools.product((-2.6, 1), (-1, 1), (0, 1)))) * [rod.radius, rod.radius, rod.length]
+    quads = np.array([[0, 1, 3, 2], [4, 6, 7, 5], [0, 4, 5, 1], [2, 3, 7, 6], [0, 2, 6, 4], [1, 5, 7, 3]])
+    faces = np.concatenate([quads[:, :3], quads[:, [0, 2, 3]]])
+    return TexturedMesh(corners, faces, np.zeros((12, 3, 2)), np.array([[[62, 70, 84]]], np.uint8))

@@ -1,0 +1,5 @@
+import sys
+
+from aric_launch.main import main
+
+sys.exit(main())

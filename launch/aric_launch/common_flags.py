@@ -1,0 +1,27 @@
+"""Flags that several commands share."""
+
+from absl import flags
+
+
+def path(values: flags.FlagValues, name: str, help_text: str) -> None:
+    """Defines a path that must be given."""
+    flags.DEFINE_string(name, None, f"{help_text} Required.", flag_values=values)
+    flags.register_validator(name, bool, f"--{name} is required.", flag_values=values)
+
+
+def physics(values: flags.FlagValues) -> None:
+    help_text = "native, mjx or warp; auto is native on a CPU and mjx elsewhere."
+    flags.DEFINE_string("physics", "auto", help_text, flag_values=values)
+
+
+def objects(values: flags.FlagValues, default: str) -> None:
+    help_text = f"Asset folders or built-in names, separated by commas. Default: {default}."
+    flags.DEFINE_list("objects", None, help_text, flag_values=values)
+
+
+def chosen_objects(values: flags.FlagValues) -> list[str] | None:
+    return None if values.objects is None else [name for name in values.objects if name]
+
+
+def overwrite(values: flags.FlagValues, what: str) -> None:
+    flags.DEFINE_bool("overwrite", False, f"Replace {what} that is already at --out.", flag_values=values)

@@ -1,0 +1,59 @@
+"""Train a policy. The same command resumes it.
+
+  aric train --config=push_to_goal --objects=objects/mug --workdir=runs/mug --max_seconds=120
+
+Any config value can be set by its dotted name, as in --config.tac.entropic_index=1.
+"""
+
+from typing import Any
+
+from absl import flags
+
+from aric_jax.formats.errors import InputError
+from aric_launch import common_flags
+
+TAKES_ARGUMENTS = True
+
+
+def define(values: flags.FlagValues) -> None:
+    common_flags.path(values, "config", "A preset, such as push_to_goal, or a YAML file.")
+    common_flags.path(values, "workdir", "Where the run is kept.")
+    flags.DEFINE_string("cell", "virtual", "The cell file to build the scene around.", flag_values=values)
+    common_flags.objects(values, "all built-in objects")
+    flags.DEFINE_integer("seed", None, "Replaces the config's seed.", flag_values=values)
+    flags.DEFINE_float("max_seconds", None, "End with a checkpoint by then, start-up included.", flag_values=values)
+    common_flags.physics(values)
+
+
+def run(values: flags.FlagValues, rest: list[str]) -> Any:
+    import psutil
+
+    from aric_jax.learn.training import train
+
+    return train(
+        values.config,
+        values.workdir,
+        objects=common_flags.chosen_objects(values),
+        cell=values.cell,
+        seed=values.seed,
+        max_seconds=values.max_seconds,
+        physics=values.physics,
+        overrides=_overrides(rest),
+        started=psutil.Process().create_time(),
+    )
+
+
+def _overrides(words: list[str]) -> dict[str, Any]:
+    import yaml
+
+    overrides, remaining = {}, iter(words)
+    for word in remaining:
+        if not word.startswith("--config."):
+            raise InputError(f"unexpected argument '{word}'. Flags are written --name=value.")
+        name, equals, text = word.removeprefix("--config.").partition("=")
+        text = text if equals else next(remaining, "")
+        try:
+            overrides[name] = yaml.safe_load(f"[{text.strip('[]() ')}]" if "," in text else text)
+        except yaml.YAMLError:
+            raise InputError(f"--config.{name}: cannot read the value '{text}'.") from None
+    return overrides

@@ -1,11 +1,12 @@
 """Everything that defines a training run, and how presets, files and flags set it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal
 
 import pydantic
 
-from aric_jax.formats.cell import CONFIGS, Cell
+from aric_jax.assets.library import load_objects
+from aric_jax.formats.cell import CONFIGS, Cell, load_cell
 from aric_jax.formats.errors import InputError, suggestion
 from aric_jax.formats.files import PathLike, absolute
 from aric_jax.formats.schema import Count, Positive, Section, read_values, validate
@@ -13,7 +14,7 @@ from aric_jax.learn.candidate_head import CandidateConfig, CandidateHead
 from aric_jax.learn.direct_head import DirectConfig, DirectHead
 from aric_jax.learn.head import Head
 from aric_jax.learn.tac import TacConfig
-from aric_jax.tasks.env import EnvConfig
+from aric_jax.tasks.env import EnvConfig, PushEnv
 
 
 class TrainingConfig(Section):
@@ -68,3 +69,14 @@ def load_config(config: PathLike = "push_to_goal", overrides: Mapping[str, Any] 
                 raise InputError(f"--config.{dotted}: '{key}' is a single value, not a section.")
         section[name] = value
     return validate(RunConfig, values, f"--config={config}")
+
+
+def make_env(
+    config: PathLike = "push_to_goal",
+    objects: Sequence[PathLike] | None = None,
+    cell: PathLike = "virtual",
+    physics: str = "auto",
+    overrides: Mapping[str, Any] | None = None,
+) -> PushEnv:
+    """Builds the environment that `train` would, from the same arguments."""
+    return PushEnv(load_config(config, overrides), load_cell(cell), load_objects(objects), physics)

@@ -62,6 +62,8 @@ class Rollout:
         keys = jax.random.split(runner.key, self.environments + 1)
         episodes, result = batch.advance(self.env, runner.episodes, plan, outcome, keys[1:])
         situation = each_scene(self._situation, episodes, runner.situation.percept)
+        # A weakly typed output would make the next call compile again.
+        episodes, situation = jax.tree.map(lambda leaf: jnp.asarray(leaf, leaf.dtype), (episodes, situation))
         pushed = ~runner.episodes.done
         entry = Entry(plan.push, result.reward, result.terminated, situation, pushed & ~result.diverged)
         return Runner(episodes, situation, keys[0]), Record(entry, result, pushed, plan, outcome)

@@ -14,8 +14,8 @@ from aric_jax.formats.schema import Count, NonNegative, Positive, Section
 LIFTED = -100.0
 """Where along x the pusher waits once its stroke is over."""
 
-_RESTING_SPEED = 0.004  # m/s
-_RESTING_HORIZON = 0.05  # s; an acceleration counts as the speed that it adds in this time
+_RESTING_SPEED = 0.015  # m/s; friction and rolling resistance stop an object this slow within about a millimetre
+_RESTING_HORIZON = 0.05  # s; an object at the top of a swing is slow now, but will not be this much later
 _LEVER = 0.04  # m; turns angular speeds into linear ones
 _RUNAWAY_SPEED = 5.0  # m/s
 
@@ -87,7 +87,8 @@ def _speed(velocity: Any) -> Any:
 
 def is_at_rest(velocity: Any, acceleration: Any) -> Any:
     """Takes (..., slots, 6) NumPy or JAX arrays."""
-    return (_speed(velocity) + _RESTING_HORIZON * _speed(acceleration) < _RESTING_SPEED).all(axis=-1)
+    soon = _speed(velocity + _RESTING_HORIZON * acceleration)
+    return ((_speed(velocity) < _RESTING_SPEED) & (soon < _RESTING_SPEED)).all(axis=-1)
 
 
 def has_diverged(pose: Any, velocity: Any) -> Any:

@@ -1,6 +1,7 @@
 """The `native` engine: C MuJoCo on a thread pool, with each object's convex parts."""
 
 import contextlib
+import os
 from collections.abc import Sequence
 
 import jax
@@ -15,6 +16,11 @@ from aric_jax.sim.engine import Outcome, Physics, Rod, Stroke
 
 _ROD_PIECES = 2
 _SHAPE_FIELDS = [f"geom_{name}" for name in ("type", "dataid", "conaffinity", "pos", "quat", "size", "rbound")]
+
+
+def usable_cores() -> int:
+    """A scheduler may grant fewer cores than the machine has."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class NativeEngine:
@@ -61,7 +67,7 @@ class NativeEngine:
         """Returns a batch whose models hold `objects`."""
         asset, count = np.asarray(objects.asset), len(objects.asset)
         if count not in self._batches:
-            self._batches[count] = batch.Batch(self._model, count), np.full_like(asset, -2)
+            self._batches[count] = batch.Batch(self._model, count, usable_cores()), np.full_like(asset, -2)
         sims, loaded = self._batches[count]
 
         def per_slot(name: str) -> np.ndarray:

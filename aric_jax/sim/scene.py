@@ -28,7 +28,8 @@ def make_spec(physics: Physics, rod: Rod, slots: int, rod_pieces: int = 1) -> mu
     option.gravity = [0, 0, -GRAVITY]
     option.cone = mujoco.mjtCone.mjCONE_ELLIPTIC
     option.jacobian = mujoco.mjtJacobian.mjJAC_DENSE
-    option.iterations, option.ls_iterations, option.tolerance = 20, 8, 1e-7
+    option.iterations, option.ls_iterations, option.tolerance = 20, 8, 1e-6
+    option.ls_tolerance = 0.1
     flags = mujoco.mjtDisableBit
     for unused in (flags.mjDSBL_EULERDAMP, flags.mjDSBL_SENSOR, flags.mjDSBL_ACTUATION, flags.mjDSBL_ISLAND):
         option.disableflags |= unused

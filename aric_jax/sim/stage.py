@@ -15,7 +15,7 @@ from aric_jax.sim.catalogue import body_visual
 from aric_jax.sim.engine import Rod
 from aric_jax.sim.surfels import make_surfels, stack_surfels
 
-SHAPE = (240, 256)
+SHAPE = (272, 256)
 
 _SHADOW_SHAPE = (192, 192)
 _TABLE, _WORKSPACE, _GOAL = (214, 217, 222), (240, 239, 234), (126, 207, 148)
@@ -27,7 +27,7 @@ class Stage:
     def __init__(self, assets: Sequence[Asset], rod: Rod, workspace: np.ndarray):
         self._workspace, size = workspace, float(workspace.max())
         focal = 1.9 * SHAPE[1]
-        self._camera = render.look_at(size * np.array([0, -1.45, 1.8]), np.array([0, 0.0, 0.02]), focal, SHAPE)
+        self._camera = render.look_at(size * np.array([0, -1.45, 1.8]), np.array([0, 0.09 * size, 0.02]), focal, SHAPE)
         self._light = render.daylight()._replace(ambient=jnp.full(3, 0.65))
         self._sun = render.look_at(10 * np.asarray(self._light.direction), np.zeros(3), 1150 / size, _SHADOW_SHAPE)
         spacing = render.SPACING_IN_PIXELS * 1.8 * size / focal

@@ -142,6 +142,7 @@ class PushEnv:
         # A scene that never came to rest is frozen where it was; only a later push that moves it can succeed.
         verdict = Verdict(success & ~failure & moved & outcome.at_rest, failure)
         terms = self.task.reward(Step(self.scene(state), self.scene(after), verdict, plan.refused))
+        terms = {name: jnp.where(outcome.diverged, 0, term) for name, term in terms.items()}
         terminated = verdict.success | verdict.failure
         return after, Result(
             reward=sum(terms.values(), jnp.float32(0)),

@@ -1,6 +1,6 @@
 """The scene that a MuJoCo user would write: convex parts on a plane, stock contacts, every step of the push.
 
-It shares no code with our engines. Finely stepped it is the reference; at a coarse step it is the peers' physics.
+It shares no scene code with our engines. Finely stepped it is the reference; at a coarse step it is the peers' physics.
 """
 
 from collections.abc import Sequence
@@ -11,6 +11,7 @@ from mujoco import batch
 
 from aric_jax.formats.asset import Asset
 from aric_jax.sim.engine import Objects, Physics, Rod
+from aric_jax.sim.native import usable_cores
 
 REFERENCE_TIMESTEP = 0.0005
 PUSH_SECONDS = 0.8
@@ -58,7 +59,7 @@ class PlainBatch:
     """Pushes one asset in many scenes with `mujoco.batch`."""
 
     def __init__(self, model: mujoco.MjModel, scenes: int, settle_seconds: float):
-        self._sims, self._settle_seconds = batch.Batch(model, scenes), settle_seconds
+        self._sims, self._settle_seconds = batch.Batch(model, scenes, usable_cores()), settle_seconds
 
     def push(self, objects: Objects) -> np.ndarray:
         """Returns the (scenes, 7) poses after the push."""
@@ -76,11 +77,15 @@ def select(objects: Objects, chosen: np.ndarray) -> Objects:
     return Objects(*(field[chosen] for field in objects))
 
 
-def reference_poses(assets: Sequence[Asset], rod: Rod, objects: Objects) -> np.ndarray:
-    """Returns where finely stepped C MuJoCo leaves each object."""
+def plain_poses(assets: Sequence[Asset], rod: Rod, objects: Objects, timestep: float, settle_seconds: float) -> np.ndarray:
     poses = np.zeros((len(objects.pose), 7))
     for index, asset in enumerate(assets):
-        chosen = np.asarray(objects.asset[:, 0] == index)
-        model = compile_plain(plain_spec(asset, rod, REFERENCE_TIMESTEP))
-        poses[chosen] = PlainBatch(model, chosen.sum(), settle_seconds=0.6).push(select(objects, chosen))
+        if (chosen := np.asarray(objects.asset[:, 0] == index)).any():
+            model = compile_plain(plain_spec(asset, rod, timestep))
+            poses[chosen] = PlainBatch(model, chosen.sum(), settle_seconds).push(select(objects, chosen))
     return poses
+
+
+def reference_poses(assets: Sequence[Asset], rod: Rod, objects: Objects) -> np.ndarray:
+    """Returns where finely stepped C MuJoCo leaves each object."""
+    return plain_poses(assets, rod, objects, REFERENCE_TIMESTEP, settle_seconds=0.6)

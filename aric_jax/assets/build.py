@@ -20,7 +20,12 @@ _DENSE_POINTS = 20_000
 
 
 def build_asset(
-    folder: Path, visual: TexturedMesh, name: str, source: str, mass: float | None, parts: list[np.ndarray] | None = None
+    folder: Path,
+    visual: TexturedMesh,
+    name: str,
+    source: str,
+    mass: float | None,
+    parts: list[np.ndarray] | None = None,
 ) -> None:
     """Writes an asset into an existing folder.
 
@@ -35,21 +40,23 @@ def build_asset(
     volume, centre, inertia, interior = solid.mass_properties(Surface(visual.vertices, visual.faces))
     axes = _body_axes(inertia)
     surface = Surface((visual.vertices - centre) @ axes, visual.faces)
-    field, bounds = solid.distance_field(surface)
-    dense = sample_evenly(surface.triangles, _DENSE_POINTS).interpolate(surface.triangles)
     if parts is None:
         filling = (interior[:_DENSE_POINTS] - centre) @ axes
-        parts = convex.convex_parts(field, bounds, np.concatenate([surface.vertices, dense, filling]), volume)
+        parts = convex.convex_parts(surface, np.concatenate([surface.vertices, _dense(surface), filling]), volume)
     else:
         parts = [convex.hull_vertices((part - centre) @ axes, convex.PART_VERTICES) for part in parts]
-    hull = convex.hull_vertices(surface.vertices, convex.HULL_VERTICES)
+    # All else is derived from the parts, so that every engine collides the same shape.
+    corners = np.concatenate([convex.hull_triangles(part) for part in parts]).reshape(-1, 3)
+    union = Surface(corners, np.arange(len(corners)).reshape(-1, 3))
+    field, bounds = solid.distance_field(union)
+    hull = convex.hull_vertices(np.concatenate(parts), convex.HULL_VERTICES)
     rests = resting_poses(hull @ axes.T)
     collision = Collision(
         asset_from_body=np.block([[axes, centre[:, None]], [np.array([0, 0, 0, 1])]]),
         feet=fit_feet(hull, np.array([rest.down for rest in rests if not rest.rolls] or [rests[0].down]) @ axes),
         part_vertices=np.concatenate(parts),
         part_sizes=np.array([len(part) for part in parts]),
-        points=_spread(np.concatenate([hull, dense[::3]]), SURFACE_POINTS),
+        points=_spread(np.concatenate([hull, _dense(union)[::2]]), SURFACE_POINTS),
         field=field.astype(np.float16),
         field_bounds=bounds,
     )
@@ -65,6 +72,10 @@ def build_asset(
         sources=Sources(mesh=source, mass="guessed" if mass is None else "given"),
     )
     write_asset(folder, properties, visual, collision)
+
+
+def _dense(surface: Surface) -> np.ndarray:
+    return sample_evenly(surface.triangles, _DENSE_POINTS).interpolate(surface.triangles)
 
 
 def _body_axes(inertia: np.ndarray) -> np.ndarray:

@@ -6,9 +6,9 @@ import numpy as np
 from scipy import spatial
 
 from aric_jax.assets.repair import Surface, decimate
-from aric_jax.assets.solid import FIELD_NODES, grid_nodes
+from aric_jax.assets.solid import FIELD_NODES, distance_field, grid_nodes
 
-HULL_VERTICES = 600
+HULL_VERTICES = 1500
 PART_VERTICES = 96
 
 _SOLID_CONCAVITY, _HOLLOW_CONCAVITY = 0.045, 0.1
@@ -29,18 +29,18 @@ def hull_triangles(points: np.ndarray) -> np.ndarray:
     return np.where(inward[:, None, None], triangles[:, ::-1], triangles)
 
 
-def convex_parts(field: np.ndarray, bounds: np.ndarray, points: np.ndarray, volume: float) -> list[np.ndarray]:
+def convex_parts(surface: Surface, points: np.ndarray, volume: float) -> list[np.ndarray]:
     """Splits a solid into convex vertex sets that leave its cavities open.
 
     CoACD cuts a closed, slightly swollen copy of the solid, on which thin walls survive and holes are gone. Each of
     its parts is then shrunk onto the true solid.
 
     Args:
-        field: the solid's distance field.
-        bounds: the field's bounds.
+        surface: the solid's, which need not be closed.
         points: (n, 3) dense, on the solid's surface and inside it.
         volume: of the solid.
     """
+    field, bounds = distance_field(surface)
     swelling = 0.55 * np.ptp(bounds, axis=0).max() / (FIELD_NODES - 1)
     # libigl's grids run along x first.
     distance = np.pad(field[1:-1, 1:-1, 1:-1, 0], 1, constant_values=2 * swelling).T.ravel()

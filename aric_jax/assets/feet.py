@@ -6,9 +6,12 @@ base rocks for ever; spheres give steady contacts at every corner, and let round
 
 import numpy as np
 
-MOST_FEET = 48
+MOST_FEET = 40
 
-_TOLERANCE = 0.0004
+_SHORTFALL = 0.0015  # how far inside the hull the spheres may end
+_BULGE, _RESTING_BULGE = 0.0006, 0.0001  # and how far outside
+_COPLANAR = 2e-5
+_MOST_POSES = 6
 _DIRECTIONS = 4000
 _RADII = 0.001 * 1.35 ** np.arange(20)
 
@@ -25,22 +28,43 @@ def fit_feet(hull: np.ndarray, downs: np.ndarray) -> np.ndarray:
 
     Args:
         hull: (vertices, 3) of the convex hull.
-        downs: (poses, 3) the directions in which the object rests. The fit is closest around them.
+        downs: (poses, 3) the directions in which the object rests. Its true points of support there become feet.
     """
+    downs = downs[:_MOST_POSES]
     nearby = (downs[:, None] + 0.06 * sphere_directions(40)).reshape(-1, 3)
-    directions = np.concatenate([nearby / np.linalg.norm(nearby, axis=1, keepdims=True), sphere_directions(_DIRECTIONS)])
-    weight = np.where(np.arange(len(directions)) < len(nearby), 6.0, 1.0)
+    directions = np.concatenate(
+        [nearby / np.linalg.norm(nearby, axis=1, keepdims=True), sphere_directions(_DIRECTIONS)]
+    )
+    allowed = np.where(np.arange(len(directions)) < len(nearby), _RESTING_BULGE, _BULGE)
     reach = directions @ hull.T
     wanted, touching = reach.max(axis=1), hull[reach.argmax(axis=1)]
     reached = np.full(len(directions), -1.0)
     feet: list[list[float]] = []
-    while len(feet) < MOST_FEET and (weight * (wanted - reached)).max() > 3 * _TOLERANCE:
-        worst = np.argmax(weight * (wanted - reached))
-        centres = touching[worst] - _RADII[:, None] * directions[worst]
+
+    def add(corner: np.ndarray, outward: np.ndarray) -> None:
+        """Adds the sphere that is tangent at a corner and helps most."""
+        centres = corner - _RADII[:, None] * outward
         reaches = centres @ directions.T + _RADII[:, None]
-        shortfall = (weight * np.maximum(wanted - np.maximum(reached, reaches), 0) ** 2).sum(axis=1)
-        bulges = (weight * (reaches - wanted)).max(axis=1) > 1.5 * _TOLERANCE
-        best = np.argmin(np.where(bulges, np.inf, shortfall))
+        shortfall = (np.maximum(wanted - np.maximum(reached, reaches), 0) ** 2).sum(axis=1)
+        best = np.argmin(np.where((reaches - wanted > allowed).any(axis=1), np.inf, shortfall))
         feet.append([*centres[best], _RADII[best]])
-        reached = np.maximum(reached, reaches[best])
+        np.maximum(reached, reaches[best], out=reached)
+
+    for down in downs:
+        for corner in _support(hull, down):
+            add(corner, down)
+    while len(feet) < MOST_FEET and (wanted - reached).max() > _SHORTFALL:
+        worst = np.argmax(wanted - reached)
+        add(touching[worst], directions[worst])
     return np.array(feet)
+
+
+def _support(hull: np.ndarray, down: np.ndarray) -> np.ndarray:
+    """Returns the corners that an object stands on; of a flat base, four that are far apart."""
+    base = hull[hull @ down > (hull @ down).max() - _COPLANAR]
+    if len(base) <= 4:
+        return base
+    chosen = [np.argmax(np.linalg.norm(base - base.mean(axis=0), axis=1))]
+    while len(chosen) < 4:
+        chosen.append(np.argmax(np.linalg.norm(base[:, None] - base[chosen], axis=2).min(axis=1)))
+    return base[chosen]

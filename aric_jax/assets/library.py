@@ -11,12 +11,11 @@ import filelock
 import numpy as np
 from tqdm import tqdm
 
+from aric_jax.assets.shapes import SHAPES
 from aric_jax.formats.asset import MARKER, Asset, load_asset
 from aric_jax.formats.errors import InputError, suggestion
 from aric_jax.formats.files import PathLike, absolute, atomic_folder, cache_folder
 from aric_jax.formats.textured_mesh import TexturedMesh, write_obj
-
-from aric_jax.assets.shapes import SHAPES
 
 BUILT_IN = tuple(SHAPES)
 

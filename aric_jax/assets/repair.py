@@ -99,7 +99,9 @@ def _check_size(vertices: np.ndarray, units: str) -> None:
     longest = np.ptp(vertices, axis=0).max()
     low, high = SIZE_LIMITS
     if not low <= longest * UNITS[units] <= high:
-        fits = [f"--units={name} ({longest * k * 100:.3g} cm)" for name, k in UNITS.items() if low <= longest * k <= high]
+        fits = [
+            f"--units={name} ({longest * k * 100:.3g} cm)" for name, k in UNITS.items() if low <= longest * k <= high
+        ]
         advice = f"Pass {' or '.join(reversed(fits))}." if fits else "No choice of --units fits; rescale the mesh."
         raise InputError(
             f"with --units={units} it is {longest * UNITS[units]:.4g} m long; objects must be {low} to {high} m. {advice}"

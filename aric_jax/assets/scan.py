@@ -42,7 +42,9 @@ class Scan:
         colour = np.einsum("sc,scn->sn", weights, self.tint[corners])
         for index, texture in enumerate(self.textures):
             chosen = self.material[face] == index
-            colour[chosen] *= sample_texture(texture, np.einsum("sc,scn->sn", weights[chosen], self.uv[corners[chosen]]))
+            colour[chosen] *= sample_texture(
+                texture, np.einsum("sc,scn->sn", weights[chosen], self.uv[corners[chosen]])
+            )
         return np.clip(colour + 0.5, 0, 255).astype(np.uint8)
 
     def only(self, faces: np.ndarray) -> "Scan":
@@ -50,7 +52,9 @@ class Scan:
         used = np.zeros(len(self.vertices), bool)
         used[self.faces[faces]] = True
         renumbered = (np.cumsum(used) - 1)[self.faces[faces]]
-        return Scan(self.vertices[used], renumbered, self.uv[used], self.tint[used], self.material[faces], self.textures)
+        return Scan(
+            self.vertices[used], renumbered, self.uv[used], self.tint[used], self.material[faces], self.textures
+        )
 
 
 class _Neighbours(trimesh.resolvers.FilePathResolver):

@@ -87,7 +87,9 @@ def write_bundle(bundle: Bundle, folder: Path) -> None:
     pushing = bundle.config.pushing(bundle.cell)
     size = pushing.view.size
     manifest = Manifest(
-        contract=Contract(image_shape=(size, size, 3), image_side=pushing.view.side, action_bounds=pushing.bounds.tolist()),
+        contract=Contract(
+            image_shape=(size, size, 3), image_side=pushing.view.side, action_bounds=pushing.bounds.tolist()
+        ),
         config=bundle.config,
         cell=bundle.cell,
         objects=len(bundle.assets),
@@ -105,6 +107,8 @@ def read_bundle(folder: Path) -> Bundle:
     weights = read_arrays(folder / "weights.npz", expected)
     for name, array in weights.items():
         if array.shape != expected[name].shape or not np.isfinite(array).all():
-            raise InputError(f"{folder / 'weights.npz'}: '{name}' does not fit the network in {MARKER}, or is not finite.")
+            raise InputError(
+                f"{folder / 'weights.npz'}: '{name}' does not fit the network in {MARKER}, or is not finite."
+            )
     actor, assets = traverse_util.unflatten_dict(weights, sep="/"), copied_assets(folder, manifest.objects)
     return Bundle(manifest.config, manifest.cell, assets, actor, manifest.env_steps, manifest.validation_success)

@@ -70,7 +70,9 @@ class CandidateHead:
         if previous is not None:
             moved = jnp.linalg.norm(seen_centre - previous.seen_centre) > _STILL
             updated = add_evidence(previous.evidence, self.pushing, observation, seen_outline, moved)
-            evidence, stalls = choose(observation.last.number > 0, (updated, ~moved * (previous.stalls + 1)), (evidence, stalls))
+            evidence, stalls = choose(
+                observation.last.number > 0, (updated, ~moved * (previous.stalls + 1)), (evidence, stalls)
+            )
         drift = stored(estimate_drift(evidence))
 
         outline = stored(seen_outline - seen_centre)
@@ -129,7 +131,9 @@ class CandidateHead:
         ahead, aside = stored(turned([seen.centre[i] - start[i] for i in range(2)]))
         to_goal, last = seen.goal - seen.centre, seen.last.push
         # Zero unless the last push moved nothing, and otherwise larger the more a candidate is like it.
-        alike = (seen.stalls > 0) * jnp.maximum(0.06 - jnp.sqrt((start[0] - last[0]) ** 2 + (start[1] - last[1]) ** 2), 0)
+        alike = (seen.stalls > 0) * jnp.maximum(
+            0.06 - jnp.sqrt((start[0] - last[0]) ** 2 + (start[1] - last[1]) ** 2), 0
+        )
         (xx, xy), (_, yy) = seen.spread / lanes.SCALE
         lengths = [
             ahead,

@@ -41,7 +41,9 @@ def add_evidence(
 ) -> jax.Array:
     """Returns each error's log likelihood, given the (points, 2) outline after a push and whether it moved."""
     push, refused, _ = observation.last
-    points, errors = stored((rotations.turn(outline - push[:2], -push[2]), rotations.turn(jnp.asarray(_ERRORS), -push[2])))
+    points, errors = stored(
+        (rotations.turn(outline - push[:2], -push[2]), rotations.turn(jnp.asarray(_ERRORS), -push[2]))
+    )
     ahead, aside = (points[:, i, None] - errors[:, i] for i in range(2))
     begin, end = jnp.where(refused, -_DEEPEST_LANDING, 0), jnp.where(refused, 0, pushing.settings.length)
     distance = jnp.sqrt(jnp.min((ahead - jnp.clip(ahead, begin, end)) ** 2 + aside**2, axis=0))

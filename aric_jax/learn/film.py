@@ -100,5 +100,11 @@ def write_video(frames: list[Image.Image], path: Path) -> None:
             palette = frames[0].quantize(255)
             frames = [frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames]
         frames[0].save(
-            scratch, save_all=True, append_images=frames[1:], duration=1000 / _FRAMES_PER_SECOND, loop=0, quality=85, method=0
+            scratch,
+            save_all=True,
+            append_images=frames[1:],
+            duration=1000 / _FRAMES_PER_SECOND,
+            loop=0,
+            quality=85,
+            method=0,
         )

@@ -98,7 +98,9 @@ def evaluate(
     assets = trained.assets if objects is None else load_objects(objects)
     lab = trained.cell if cell is None else load_cell(cell)
     if lab.workspace.size != trained.cell.workspace.size:
-        raise InputError(f"--cell has a workspace of {lab.workspace.size} m; the policy's is {trained.cell.workspace.size}.")
+        raise InputError(
+            f"--cell has a workspace of {lab.workspace.size} m; the policy's is {trained.cell.workspace.size}."
+        )
     env = PushEnv(trained.config, lab, assets, physics)
     rollout = Rollout(env, trained.config.make_head(lab), trained.config.training.environments)
     result = score(rollout, trained.actor, episodes, EVALUATION, seed, progress=True)

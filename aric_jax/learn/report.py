@@ -30,7 +30,9 @@ def write_report(folder: Path, config: RunConfig, env: PushEnv, progress: Progre
     if progress.validations:
         steps = [validation.env_steps for validation in progress.validations]
         charts.append(_chart("validation: success rate", steps, [v.success_rate for v in progress.validations], right))
-        charts.append(_chart("validation: pushes per episode", steps, [v.mean_pushes for v in progress.validations], right))
+        charts.append(
+            _chart("validation: pushes per episode", steps, [v.mean_pushes for v in progress.validations], right)
+        )
     for name in progress.curves[0].keys() if progress.curves else ():
         if name != "env_steps":
             xs, ys = ([point[key] for point in progress.curves] for key in ("env_steps", name))

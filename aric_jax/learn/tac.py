@@ -79,7 +79,10 @@ class Tac:
 
     def init(self, key: jax.Array, example: Situation, action: jax.Array) -> Agent:
         actor_key, critic_key = jax.random.split(key)
-        actor, critic = self.head.init(actor_key, example.percept), self.critic.init(critic_key, example.truth, action[None])
+        actor, critic = (
+            self.head.init(actor_key, example.percept),
+            self.critic.init(critic_key, example.truth, action[None]),
+        )
         weights = Weights(actor, critic, jnp.float32(math.log(self.config.initial_temperature)))
         return Agent(weights, critic, actor, optax.scale_by_adam().init(weights))
 
@@ -88,7 +91,9 @@ class Tac:
         gradient, metrics = jax.grad(self.loss, has_aux=True)(agent.weights, agent.target_critic, batch, key)
         direction, optimiser = optax.scale_by_adam().update(gradient, agent.optimiser)
         rates = Weights(config.learning_rate, config.learning_rate, config.temperature_learning_rate)  # type: ignore[arg-type]
-        weights = jax.tree.map(lambda rate, old, step: optax.tree.add_scale(old, -rate, step), rates, agent.weights, direction)
+        weights = jax.tree.map(
+            lambda rate, old, step: optax.tree.add_scale(old, -rate, step), rates, agent.weights, direction
+        )
         target = optax.incremental_update(weights.critic, agent.target_critic, config.target_rate)
         averaged = optax.incremental_update(weights.actor, agent.averaged_actor, config.averaging_rate)
         return Agent(weights, target, averaged, optimiser), metrics

@@ -94,9 +94,14 @@ class Trainer:
             for _ in range(STEPS_PER_ROUND):
                 # Learning overwrites the weights, so the actor runs on a copy.
                 actor = jax.tree.map(np.array, learning.agent.weights.actor)
-                learned = learner.submit(lambda *inputs: jax.block_until_ready(self._learn(*inputs)), learning, collecting)
+                learned = learner.submit(
+                    lambda *inputs: jax.block_until_ready(self._learn(*inputs)), learning, collecting
+                )
                 runner, record = self.rollout.step(actor, collecting.runner, np.True_, self._everyone)
-                collecting, counts = Collecting(runner, record.entry), _count(*jax.device_get((record.result, record.pushed)))
+                collecting, counts = (
+                    Collecting(runner, record.entry),
+                    _count(*jax.device_get((record.result, record.pushed))),
+                )
                 learning, updates, metrics = learned.result()
                 tallies.append(Tally(counts, updates, metrics))
         return learning, collecting, jax.tree.map(lambda *leaves: np.stack(leaves), *tallies)
@@ -104,9 +109,13 @@ class Trainer:
     def _round_on_device(self, learning: Learning, collecting: Collecting) -> tuple[Learning, Collecting, Tally]:
         def step(carry: tuple[Learning, Collecting], _: None) -> tuple[tuple[Learning, Collecting], Tally]:
             learning, collecting = carry
-            runner, record = self.rollout.step(learning.agent.weights.actor, collecting.runner, np.True_, self._everyone)
+            runner, record = self.rollout.step(
+                learning.agent.weights.actor, collecting.runner, np.True_, self._everyone
+            )
             learning, updates, metrics = self._learn_from(learning, collecting)
-            return (learning, Collecting(runner, record.entry)), Tally(_count(record.result, record.pushed), updates, metrics)
+            return (learning, Collecting(runner, record.entry)), Tally(
+                _count(record.result, record.pushed), updates, metrics
+            )
 
         (learning, collecting), tallies = jax.lax.scan(step, (learning, collecting), length=STEPS_PER_ROUND)
         return learning, collecting, tallies
@@ -121,7 +130,9 @@ class Trainer:
             return agent, jax.tree.map(jnp.add, carry[1], metrics)
 
         count = jnp.where(replay.size() > 0, updates, 0)
-        agent, metrics = jax.lax.fori_loop(0, count, update, (learning.agent, Metrics(*jnp.zeros(len(Metrics._fields)))))
+        agent, metrics = jax.lax.fori_loop(
+            0, count, update, (learning.agent, Metrics(*jnp.zeros(len(Metrics._fields))))
+        )
         return Learning(agent, replay), count, metrics
 
 

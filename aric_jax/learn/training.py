@@ -169,7 +169,9 @@ class _Run:
 
     def _validation_is_due(self) -> bool:
         previous = self.progress.validations[-1].env_steps if self.progress.validations else 0
-        return self.progress.env_steps - previous >= min(max(previous, _FIRST_VALIDATION), self._settings.validate_every)
+        return self.progress.env_steps - previous >= min(
+            max(previous, _FIRST_VALIDATION), self._settings.validate_every
+        )
 
     def _validate(self) -> Validation:
         begun, actor = time.time(), self._averaged_actor()
@@ -189,7 +191,9 @@ class _Run:
     def _save_if_due(self, ahead: float) -> None:
         if time.time() + ahead - self._saved_at >= self._settings.checkpoint_seconds:
             self._saved_at = time.time()
-            self._checkpoints.save(self._learning, self.policy if self.progress.best else self._averaged_actor(), self.progress)
+            self._checkpoints.save(
+                self._learning, self.policy if self.progress.best else self._averaged_actor(), self.progress
+            )
 
 
 @contextlib.contextmanager

@@ -55,7 +55,10 @@ def _describe(config: RunConfig, cell: Cell, assets: list[Asset]) -> dict[str, A
     def shape(asset: Asset) -> str:
         return hashlib.sha256((asset.path / "visual.obj").read_bytes()).hexdigest()[:8]
 
-    objects = [f"{a.properties.name}: shape {shape(a)}, {a.properties.mass:g} kg, friction {a.properties.friction:g}" for a in assets]
+    objects = [
+        f"{a.properties.name}: shape {shape(a)}, {a.properties.mass:g} kg, friction {a.properties.friction:g}"
+        for a in assets
+    ]
     settings = yaml.safe_load(to_yaml(config))
     del settings["training"]["steps"]
     return {"config": settings, "cell": cell.model_dump(mode="json"), "objects": objects}

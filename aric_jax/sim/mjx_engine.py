@@ -37,9 +37,7 @@ class _Progress(NamedTuple):
 class MjxEngine:
     traceable = True
 
-    def __init__(
-        self, assets: Sequence[Asset], physics: Physics, rod: Rod, slots: int, legs: int, warp: bool = False
-    ):
+    def __init__(self, assets: Sequence[Asset], physics: Physics, rod: Rod, slots: int, legs: int, warp: bool = False):
         self.name = "warp" if warp else "mjx"
         self._physics, self._rod, self._slots, self._frames = physics, rod, slots, legs + physics.settle_legs
         self._shapes = proxies.make_shapes(assets)
@@ -61,7 +59,9 @@ class MjxEngine:
         if self.name == "mjx":
             return mjx.make_data(self._source, impl="jax")
         contacts = self._source.ngeom
-        return mjx.make_data(self._source, impl="warp", naconmax=scenes * contacts, njmax=3 * contacts + self._source.nv)
+        return mjx.make_data(
+            self._source, impl="warp", naconmax=scenes * contacts, njmax=3 * contacts + self._source.nv
+        )
 
     def _push_one(self, data: Any, stroke: Stroke) -> Outcome:
         physics, objects = self._physics, stroke.objects

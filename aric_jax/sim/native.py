@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import threading
 from collections.abc import Sequence
 
 import jax
@@ -34,9 +35,14 @@ class NativeEngine:
         self._inertia = np.stack([body_inertia(asset) for asset in assets])
         self._model, self._shapes = _compile(assets, physics, rod, slots)
         self._geom_counts = np.count_nonzero(self._shapes["geom_conaffinity"], axis=1)
+        self._lock = threading.Lock()
         self._batches: dict[int, tuple[batch.Batch, np.ndarray]] = {}
 
     def push(self, stroke: Stroke) -> Outcome:
+        with self._lock:  # a batch that two threads share gives wrong results without an error
+            return self._push(stroke)
+
+    def _push(self, stroke: Stroke) -> Outcome:
         objects, end, speed, legs = jax.tree.map(np.asarray, stroke)
         count = len(legs)
         sims = self._load(objects)

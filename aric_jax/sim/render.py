@@ -97,7 +97,9 @@ def nearest_per_pixel(pixel: jax.Array, distance: jax.Array, pixels: int) -> tup
     high = jnp.max(distance, where=pixel < pixels, initial=-jnp.inf)
     level = ((distance - low) / (high - low + 1e-6) * (0.99 * 2 ** (31 - bits))).astype(jnp.int32)
     keys = level << bits | jnp.arange(len(pixel))
-    nearest = jnp.full(pixels + 1, _MISS).at[pixel].min(keys, mode="promise_in_bounds", wrap_negative_indices=False)[:-1]
+    nearest = (
+        jnp.full(pixels + 1, _MISS).at[pixel].min(keys, mode="promise_in_bounds", wrap_negative_indices=False)[:-1]
+    )
     hit = nearest < _MISS
     return hit, jnp.where(hit, nearest & (2**bits - 1), 0)
 
@@ -106,7 +108,8 @@ def render(surfels: Surfels, bodies: Bodies, camera: Pinhole, light: Light, shap
     """Draws bodies, whose surfels are stacked along the first axis of `surfels`, into a (height, width) frame."""
     height, width = shape
     position, normal, colour = (
-        [jnp.asarray(field[:, i])[bodies.shape] for i in range(3)] for field in (surfels.position, surfels.normal, surfels.colour)
+        [jnp.asarray(field[:, i])[bodies.shape] for i in range(3)]
+        for field in (surfels.position, surfels.normal, surfels.colour)
     )
     camera_from_body = rotations.compose(camera.rotation.T, rotations.matrix(bodies.pose[:, 3:]))
     origin = rotations.compose(bodies.pose[:, :3] - camera.position, camera.rotation)

@@ -47,7 +47,9 @@ def rotate(rotation: jax.Array, vectors: Iterable[jax.Array]) -> list[jax.Array]
     Kept as separate arrays, they vectorise on a CPU; written out, the sums stay in full precision on a GPU.
     """
     x, y, z = vectors
-    return [rotation[..., i, 0, None] * x + rotation[..., i, 1, None] * y + rotation[..., i, 2, None] * z for i in range(3)]
+    return [
+        rotation[..., i, 0, None] * x + rotation[..., i, 1, None] * y + rotation[..., i, 2, None] * z for i in range(3)
+    ]
 
 
 def compose(a: jax.Array, b: jax.Array) -> jax.Array:

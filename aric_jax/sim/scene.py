@@ -50,7 +50,9 @@ def make_spec(physics: Physics, rod: Rod, slots: int, rod_pieces: int = 1) -> mu
     bounds = rod.bottom + rod.radius + rod.length * np.linspace(0, 1, rod_pieces + 1) ** 2
     for low, high in itertools.pairwise(bounds):
         capsule = mujoco.mjtGeom.mjGEOM_CAPSULE
-        pusher.add_geom(type=capsule, size=[rod.radius, 0, 0], fromto=[0, 0, low, 0, 0, high], contype=PUSHER, conaffinity=0)
+        pusher.add_geom(
+            type=capsule, size=[rod.radius, 0, 0], fromto=[0, 0, low, 0, 0, high], contype=PUSHER, conaffinity=0
+        )
     for slot in range(slots):
         _add_body(spec, f"slot{slot}", 1.0).add_freejoint()
     return spec

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from brax import envs
 
 from aric_jax.sim.engine import Outcome, Stroke
+from aric_jax.sim.mapping import as_one_call, each_scene
 from aric_jax.tasks import flat
 from aric_jax.tasks.batch import choose
 from aric_jax.tasks.env import PushEnv, State
@@ -20,17 +21,20 @@ class BraxEnv(envs.Env):
 
     def __init__(self, env: PushEnv, observation: flat.Kind = "pixels"):
         self.env, self._kind = env, observation
+        self._observe = as_one_call(lambda states: each_scene(env.observe, states))
 
     def reset(self, rng: jax.Array) -> envs.State:
         state = self.env.reset(rng)
-        seen = self.env.observe(state)
+        seen = self._observe(state)
         terms = jax.eval_shape(lambda: self._push(state, seen, jnp.zeros(3))[1].terms)
-        metrics = dict.fromkeys(["success", "refused", "diverged", *(f"reward/{name}" for name in terms)], jnp.float32(0))
+        metrics = dict.fromkeys(
+            ["success", "refused", "diverged", *(f"reward/{name}" for name in terms)], jnp.float32(0)
+        )
         return envs.State((state, seen), self._observation(state, seen), jnp.float32(0), jnp.float32(0), metrics)
 
     def step(self, state: envs.State, action: jax.Array) -> envs.State:
         after, result = self._push(*state.pipeline_state, action)
-        seen = self.env.observe(after)
+        seen = self._observe(after)
         values = {"success": result.success, "refused": result.refused, "diverged": result.diverged}
         values |= {f"reward/{name}": term for name, term in result.terms.items()}
         return state.replace(
@@ -44,36 +48,23 @@ class BraxEnv(envs.Env):
     def _observation(self, state: State, seen: Any) -> Any:
         observation = flat.observation(self.env, state, seen, self._kind)
         # Brax's networks take floats, and know an image by the start of its key.
-        return {"pixels/top": observation["image"] / 255, "state": observation["state"]} if self._kind == "pixels" else observation
+        return (
+            {"pixels/top": observation["image"] / 255, "state": observation["state"]}
+            if self._kind == "pixels"
+            else observation
+        )
 
     def _push(self, state: State, seen: Any, action: jax.Array) -> Any:
         plan = self.env.plan(state, seen, flat.push(self.env, action))
-        return self.env.finish(state, plan, self._simulate(plan.stroke))
+        return self.env.finish(state, plan, as_one_call(self._simulate)(plan.stroke))
 
-    def _simulate(self, stroke: Stroke) -> Outcome:
-        engine = self.env.engine
-
-        def on_batch(strokes: Stroke) -> Outcome:
-            if engine.traceable:
-                return engine.push(strokes)
-            count, pose = len(strokes.legs), strokes.objects.pose
-            frames = self.env.legs + self.env.config.physics.settle_legs
-            flag = jnp.zeros(count, bool)
-            shapes = Outcome(pose, flag, flag, jnp.zeros((count, frames, *pose.shape[1:])))
-            return jax.pure_callback(engine.push, shapes, strokes, vmap_method="sequential")
-
-        @jax.custom_batching.custom_vmap
-        def on_one(one: Stroke) -> Outcome:
-            return jax.tree.map(lambda leaf: leaf[0], on_batch(jax.tree.map(lambda leaf: leaf[None], one)))
-
-        @on_one.def_vmap
-        def _(size: int, batched: Any, many: Stroke) -> tuple[Outcome, Outcome]:
-            """Hands the engine the whole of a `vmap`'s batch in one call."""
-            full = jax.tree.map(lambda leaf, has: leaf if has else jnp.broadcast_to(leaf, (size, *leaf.shape)), many, batched[0])
-            outcome = on_batch(full)
-            return outcome, jax.tree.map(lambda _: True, outcome)
-
-        return on_one(stroke)
+    def _simulate(self, strokes: Stroke) -> Outcome:
+        if self.env.engine.traceable:
+            return self.env.engine.push(strokes)
+        count, pose = len(strokes.legs), strokes.objects.pose
+        frames, flag = self.env.legs + self.env.config.physics.settle_legs, jnp.zeros(count, bool)
+        shapes = Outcome(pose, flag, flag, jnp.zeros((count, frames, *pose.shape[1:])))
+        return jax.pure_callback(self.env.engine.push, shapes, strokes, vmap_method="sequential")
 
     @property
     def observation_size(self) -> Any:
@@ -102,7 +93,9 @@ class FreshResetWrapper(envs.Wrapper):
         state = self.env.step(state.replace(done=jnp.zeros_like(state.done), info=info), action)
         state.info["rng"], key = jax.vmap(jax.random.split, out_axes=1)(state.info["rng"])
         fresh = self.env.reset(key)
-        kept, obs = jax.vmap(choose)(state.done > 0, (fresh.pipeline_state, fresh.obs), (state.pipeline_state, state.obs))
+        kept, obs = jax.vmap(choose)(
+            state.done > 0, (fresh.pipeline_state, fresh.obs), (state.pipeline_state, state.obs)
+        )
         return state.replace(pipeline_state=kept, obs=obs)
 
 

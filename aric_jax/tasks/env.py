@@ -76,9 +76,7 @@ class Result(NamedTuple):
 class PushEnv:
     """A task on a set of objects in a cell."""
 
-    def __init__(
-        self, config: EnvConfig, cell: Cell, assets: Sequence[Asset], physics: str = "auto"
-    ):
+    def __init__(self, config: EnvConfig, cell: Cell, assets: Sequence[Asset], physics: str = "auto"):
         self.config, self.assets = config, list(assets)
         self.task: Task = config.task
         self.pushing = config.pushing(cell)
@@ -108,7 +106,9 @@ class PushEnv:
     def observe(self, state: State) -> Observation:
         """Renders through the camera where it truly is, and makes the top view by its calibration."""
         bodies = render.Bodies(state.objects.asset, state.objects.pose, state.look.tint)
-        frame = render.render(self._surfels, bodies, state.look.camera(self.camera), state.look.light, self._frame_shape)
+        frame = render.render(
+            self._surfels, bodies, state.look.camera(self.camera), state.look.light, self._frame_shape
+        )
         return Observation(self.pushing.view(frame, self.camera), state.goal, state.last)
 
     def surface_points(self, objects: Objects, count: int | None = None) -> list[jax.Array]:

@@ -62,7 +62,12 @@ class Bench:
 
     def machine(self) -> dict[str, Any]:
         versions = {name: importlib.metadata.version(name) for name in ("jax", "mujoco-core")}
-        return {"objects": "ycb" if self.data else "built in", "cores": usable_cores(), "python": platform.python_version(), **versions}
+        return {
+            "objects": "ycb" if self.data else "built in",
+            "cores": usable_cores(),
+            "python": platform.python_version(),
+            **versions,
+        }
 
 
 @contextlib.contextmanager
@@ -80,4 +85,6 @@ def run_aric(*arguments: object) -> dict[str, Any]:
         if status:
             raise InputError(f"`aric {arguments[0]}` failed; its message is above.")
         output.seek(0)
-        return json.load(output) | {"peak_megabytes": round(usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))}
+        return json.load(output) | {
+            "peak_megabytes": round(usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
+        }

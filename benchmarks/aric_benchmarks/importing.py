@@ -19,5 +19,7 @@ def run(bench: Bench) -> dict[str, Any]:
 def _measure(bench: Bench, name: str) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
         begun = time.perf_counter()
-        result = run_aric("import", f"--mesh={Path(str(bench.data), 'ycb', name, 'textured.obj')}", f"--out={folder}/asset")
+        result = run_aric(
+            "import", f"--mesh={Path(str(bench.data), 'ycb', name, 'textured.obj')}", f"--out={folder}/asset"
+        )
         return {"name": name, "seconds": time.perf_counter() - begun, "convex_parts": result["convex_parts"]}

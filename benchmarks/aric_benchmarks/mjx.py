@@ -40,7 +40,13 @@ def run(bench: Bench) -> dict[str, Any]:
             stock = _timed(functools.partial(_stock_push(asset, env.pushing.rod), some.objects), reference[chosen])
             rate = _timed(lambda: push(some).pose[:, 0], reference[chosen])["pushes_per_second"]
             name, parts = asset.properties.name, len(asset.collision.part_sizes)
-            return {"name": name, "parts": parts, "speedup": rate / stock["pushes_per_second"], "ours_per_second": rate, "stock": stock}
+            return {
+                "name": name,
+                "parts": parts,
+                "speedup": rate / stock["pushes_per_second"],
+                "ours_per_second": rate,
+                "stock": stock,
+            }
 
         rows.append(bench.row(f"mjx-{index}", measure))
     stock_rate = len(rows) / sum(1 / row["stock"]["pushes_per_second"] for row in rows)

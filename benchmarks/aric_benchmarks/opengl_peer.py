@@ -1,5 +1,6 @@
 """The throughput peer: `mujoco.batch` for physics, and MuJoCo's OpenGL renderer on decimated meshes."""
 
+import atexit
 import os
 from collections.abc import Sequence
 
@@ -31,6 +32,7 @@ def gl_context(side: int) -> object:
     except (ImportError, AttributeError, RuntimeError) as error:
         raise InputError(f"the peer needs OpenGL ({error}). On Debian: apt install libosmesa6") from None
     context.make_current()
+    atexit.register(context.free)  # later than this, PyOpenGL is already gone
     return context
 
 
@@ -43,7 +45,9 @@ class OpenGlPeer:
         for index, asset in enumerate(assets):
             mine = plain_scene.select(objects, np.asarray(objects.asset[:, 0] == index))
             physics = plain_scene.compile_plain(plain_scene.plain_spec(asset, rod, timestep))
-            self._groups.append((mine, plain_scene.PlainBatch(physics, len(mine.pose), SETTLE_SECONDS), _Camera(asset, side)))
+            self._groups.append(
+                (mine, plain_scene.PlainBatch(physics, len(mine.pose), SETTLE_SECONDS), _Camera(asset, side))
+            )
 
     def run(self) -> np.ndarray:
         """Returns the frames' colours."""
@@ -62,13 +66,15 @@ class _Camera:
         spec = mujoco.MjSpec()
         spec.visual.quality.offsamples, spec.visual.quality.shadowsize = 0, 0
         spec.visual.global_.offwidth = spec.visual.global_.offheight = side
-        texture = spec.add_texture(name="t", type=mujoco.mjtTexture.mjTEXTURE_2D, width=image.shape[1], height=len(image), nchannel=3)
+        texture = spec.add_texture(
+            name="t", type=mujoco.mjtTexture.mjTEXTURE_2D, width=image.shape[1], height=len(image), nchannel=3
+        )
         texture.data = image.tobytes()
         spec.add_material(name="m").textures[mujoco.mjtTextureRole.mjTEXROLE_RGB] = "t"
         uv = visual.uv.reshape(-1, 2)[nearest]
-        spec.add_mesh(name="v", uservert=vertices.ravel(), userface=faces.ravel(), usertexcoord=uv.ravel()).inertia = (
-            mujoco.mjtMeshInertia.mjMESH_INERTIA_SHELL
-        )
+        spec.add_mesh(
+            name="v", uservert=vertices.ravel(), userface=faces.ravel(), usertexcoord=uv.ravel()
+        ).inertia = mujoco.mjtMeshInertia.mjMESH_INERTIA_SHELL
         spec.worldbody.add_camera(pos=[0, 0, 0.75], fovy=38.2)
         spec.worldbody.add_body(mocap=True).add_geom(type=mujoco.mjtGeom.mjGEOM_MESH, meshname="v", material="m")
         self._model = spec.compile()

@@ -77,7 +77,9 @@ def select(objects: Objects, chosen: np.ndarray) -> Objects:
     return Objects(*(field[chosen] for field in objects))
 
 
-def plain_poses(assets: Sequence[Asset], rod: Rod, objects: Objects, timestep: float, settle_seconds: float) -> np.ndarray:
+def plain_poses(
+    assets: Sequence[Asset], rod: Rod, objects: Objects, timestep: float, settle_seconds: float
+) -> np.ndarray:
     poses = np.zeros((len(objects.pose), 7))
     for index, asset in enumerate(assets):
         if (chosen := np.asarray(objects.asset[:, 0] == index)).any():

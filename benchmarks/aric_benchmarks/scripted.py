@@ -19,7 +19,9 @@ def straight_push(pushing: Pushing, observation: Observation, run_up: jax.typing
     ahead, aside = rotations.turn(pushing.view.positions().T - centre, -angle).T
     in_lane = foreground(observation.image) & (jnp.abs(aside) < pushing.keep_away)
     edge = jnp.min(jnp.where(in_lane, ahead, 0))
-    back = jnp.maximum(pushing.keep_away + run_up, pushing.settings.length + pushing.rod.radius - jnp.linalg.norm(to_goal))
+    back = jnp.maximum(
+        pushing.keep_away + run_up, pushing.settings.length + pushing.rod.radius - jnp.linalg.norm(to_goal)
+    )
     start = centre + rotations.turn(jnp.array([edge - back, 0]), angle)
     return jnp.clip(jnp.append(start, angle), -pushing.bounds, pushing.bounds)
 

@@ -23,7 +23,13 @@ _MJX_STEPS = 40_000
 
 
 def run(bench: Bench) -> dict[str, Any]:
-    seeds = [bench.row(f"success-{seed}", functools.partial(_trained, bench, f"seed{seed}", f"--seed={seed}", f"--max_seconds={_SECONDS}")) for seed in range(3)]
+    seeds = [
+        bench.row(
+            f"success-{seed}",
+            functools.partial(_trained, bench, f"seed{seed}", f"--seed={seed}", f"--max_seconds={_SECONDS}"),
+        )
+        for seed in range(3)
+    ]
     on_mjx = ("--physics=mjx", f"--config.training.steps={_MJX_STEPS}")
     return {
         "success_rate": statistics.median(row["success_rate"] for row in seeds),
@@ -65,4 +71,7 @@ def _yardsticks(bench: Bench) -> dict[str, Any]:
         return score(rollout, np.float32(run_up), _EPISODES, purpose, seed=0)
 
     best = max((0.002, 0.01, 0.018, 0.026), key=lambda run_up: scripted(run_up, VALIDATION).success_rate)
-    return {"untrained": _brief(vars(untrained)), "scripted": _brief(vars(scripted(best, EVALUATION))) | {"run_up": best}}
+    return {
+        "untrained": _brief(vars(untrained)),
+        "scripted": _brief(vars(scripted(best, EVALUATION))) | {"run_up": best},
+    }

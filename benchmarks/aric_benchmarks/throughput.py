@@ -26,7 +26,9 @@ from aric_jax.tasks.env import PushEnv
 _ACCURACY_PUSHES = 2000
 _BATCH = 512
 _SECONDS = 8.0
-_PEER_TIMESTEPS = (0.025, 0.02, 0.016, 0.0125, 0.01, 0.008, 0.005, 0.004, 0.002)
+_PEER_TIMESTEPS = [
+    plain_scene.PUSH_SECONDS / steps for steps in (32, 40, 48, 56, 64, 72, 80, 92, 108, 128, 160, 200, 400)
+]
 
 
 def run(bench: Bench) -> dict[str, Any]:
@@ -64,7 +66,9 @@ def _rate(objects: list[Path], peer_timestep: float | None, ready: Any, core: in
     if peer_timestep is None:
         run_batch = _ours(env, work)
     else:
-        run_batch = opengl_peer.OpenGlPeer(env.assets, env.pushing.rod, work.plans.stroke.objects, peer_timestep, env.config.view.size).run
+        run_batch = opengl_peer.OpenGlPeer(
+            env.assets, env.pushing.rod, work.plans.stroke.objects, peer_timestep, env.config.view.size
+        ).run
     if run_batch().any(axis=(1, 2, 3)).mean() < 0.95:
         raise RuntimeError("the frames are blank")
     ready.wait(timeout=300)
@@ -76,8 +80,13 @@ def _rate(objects: list[Path], peer_timestep: float | None, ready: Any, core: in
 
 def _ours(env: PushEnv, work: Workload) -> Callable[[], np.ndarray]:
     """The whole step of training: the refusal rule, physics, reward, rendering and the top view."""
-    plan, advance = jax.jit(jax.vmap(functools.partial(batch.plan, env))), jax.jit(functools.partial(batch.advance, env))
-    episodes, pushes, keys = jax.device_put((work.episodes, work.plans.push, jax.random.split(jax.random.PRNGKey(0), _BATCH)))
+    plan, advance = (
+        jax.jit(jax.vmap(functools.partial(batch.plan, env))),
+        jax.jit(functools.partial(batch.advance, env)),
+    )
+    episodes, pushes, keys = jax.device_put(
+        (work.episodes, work.plans.push, jax.random.split(jax.random.PRNGKey(0), _BATCH))
+    )
 
     def run_batch() -> np.ndarray:
         plans = plan(episodes, pushes)

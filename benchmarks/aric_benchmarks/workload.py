@@ -33,7 +33,9 @@ def make_workload(env: PushEnv, count: int, seed: int = 0) -> Workload:
         push += jax.random.normal(jax.random.fold_in(key, 1), (3,)) * np.array([0.005, 0.005, 0.15])
         return Workload(episode, batch.plan(env, episode, push))
 
-    drawn = jax.device_get(jax.jit(lambda keys: each_scene(one, keys))(jax.random.split(jax.random.PRNGKey(seed), 3 * count)))
+    drawn = jax.device_get(
+        jax.jit(lambda keys: each_scene(one, keys))(jax.random.split(jax.random.PRNGKey(seed), 3 * count))
+    )
     touching = np.flatnonzero(drawn.plans.stroke.legs >= 3)[:count]
     return jax.tree.map(lambda leaf: leaf[touching], drawn)
 

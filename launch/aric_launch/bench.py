@@ -14,7 +14,13 @@ from aric_jax.formats.errors import InputError, suggestion
 
 TAKES_ARGUMENTS = True
 
-_MODULES = {"import": "importing", "success": "success", "learning": "learning", "throughput": "throughput", "mjx": "mjx"}
+_MODULES = {
+    "import": "importing",
+    "success": "success",
+    "learning": "learning",
+    "throughput": "throughput",
+    "mjx": "mjx",
+}
 
 
 def define(values: flags.FlagValues) -> None:

@@ -82,7 +82,9 @@ def _run(module: ModuleType, arguments: list[str]) -> None:
     with os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding, errors="backslashreplace") as output:
         os.dup2(2, 1)
         result = module.run(values, rest)
-        fields = dataclasses.asdict(result) if dataclasses.is_dataclass(result) and not isinstance(result, type) else result
+        fields = (
+            dataclasses.asdict(result) if dataclasses.is_dataclass(result) and not isinstance(result, type) else result
+        )
         print(json.dumps(fields, default=str) if values.json else _readable(fields), file=output)
 
 

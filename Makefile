@@ -1,0 +1,39 @@
+PYTHON ?= python3
+VENV := .venv
+PIP := $(VENV)/bin/python -m pip install --quiet --constraint requirements.txt
+
+.PHONY: demo test install check format requirements
+
+demo: $(VENV)/.core
+	$(VENV)/bin/aric demo
+
+test: install
+	$(VENV)/bin/pytest
+
+install: $(VENV)/.dev
+
+check: install
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+	$(VENV)/bin/lint-imports
+
+format: install
+	$(VENV)/bin/ruff check --fix-only .
+	$(VENV)/bin/ruff format .
+
+# Needs uv.
+requirements:
+	uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 --no-header --no-annotate -o requirements.txt
+
+$(VENV)/bin/python:
+	$(PYTHON) -c 'import sys; sys.exit(None if (3, 11) <= sys.version_info < (3, 14) else "aric needs Python 3.11 to 3.13: make PYTHON=...")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.core: pyproject.toml requirements.txt | $(VENV)/bin/python
+	$(PIP) --editable .
+	touch $@
+
+$(VENV)/.dev: pyproject.toml requirements.txt | $(VENV)/bin/python
+	$(PIP) --editable '.[dev]'
+	touch $(VENV)/.core $@

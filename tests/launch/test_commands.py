@@ -1,0 +1,51 @@
+import subprocess
+import sys
+
+import pytest
+from aric_launch.demo import push_demo
+from aric_launch.main import COMMANDS
+from aric_launch.train import _overrides
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_help_shows_an_example_without_loading_jax(command):
+    script = (
+        f"import sys; from aric_launch.main import main; main(['{command}', '--help']); assert 'jax' not in sys.modules"
+    )
+    output = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
+    assert f"  aric {command} " in output and "--json" in output
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("trian", "Did you mean 'train'"),
+        ("import --out=x", "--mesh is required"),
+        ("import --mesh=none.obj --out=x", "none.obj: no such file"),
+        ("import --mesh=none.obj --out=x --mass=heavy", "--mass"),
+        ("asset --object=.", "not an asset folder"),
+        ("eval --policy=. --epsiodes=3", "Did you mean '--episodes'"),
+        ("eval --policy=.", "neither a workdir"),
+        ("eval --policy=. --video=a.avi", "--video"),
+        ("export --workdir=none --out=x", "neither a workdir"),
+        ("train --config=push_to_gaol --workdir=x", "Did you mean 'push_to_goal'"),
+        ("train --config=push_to_goal --workdir=x --objects=bananna", "Did you mean 'banana'"),
+        ("train --config=push_to_goal --workdir=x --objects=cube --physics=mjxx", "Did you mean 'mjx'"),
+        ("train --config=push_to_goal --workdir=x --config.tac.discount=2", "tac.discount"),
+        ("bench", "throughput"),
+    ],
+)
+def test_bad_input_gives_a_message_and_writes_nothing(aric, tmp_path, arguments, cause):
+    assert cause in aric(*arguments.split(), fails=True, cwd=tmp_path)
+    assert not list(tmp_path.iterdir())
+
+
+def test_config_flags_take_numbers_lists_and_words():
+    words = ["--config.a.b=0.5", "--config.c=(1, 2)", "--config.d=[3,4]", "--config.e", "direct"]
+    assert _overrides(words) == {"a.b": 0.5, "c": [1, 2], "d": [3, 4], "e": "direct"}
+
+
+def test_the_demo_goes_from_a_mesh_to_a_bundle(tmp_path):
+    demo = push_demo(tmp_path / "demo", steps=8000)
+    assert demo.success_rate > 0.85
+    assert demo.report.is_file() and demo.video.is_file() and (demo.bundle / "bundle.json").is_file()

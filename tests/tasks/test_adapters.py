@@ -1,0 +1,48 @@
+import jax
+import numpy as np
+import pytest
+from brax import envs
+from gymnasium.utils.env_checker import check_env
+
+from aric_jax import BraxEnv, GymEnv, make_env
+from aric_jax.learn.config import presets
+from aric_jax.tasks.brax_env import wrap
+
+KEYS = jax.random.split(jax.random.PRNGKey(0), 6)
+CORNER = np.tile(np.float32([0.99, 0.99, 0.25]), (6, 1))  # a push that leaves everything alone
+
+
+@pytest.mark.parametrize("observation", ["pixels", "state"])
+@pytest.mark.parametrize("preset", presets())
+def test_gymnasiums_checker_passes(preset, observation):
+    env = GymEnv(make_env(preset, ["brick", "mug"]), observation, render_mode="rgb_array")
+    check_env(env, skip_close_check=True)
+    env.reset(seed=0)
+    assert [env.step(CORNER[0])[2:4] for _ in range(10)] == [(False, False)] * 9 + [(False, True)]
+
+
+@pytest.mark.parametrize("physics", ["native", "mjx"])
+def test_braxs_wrappers_run_a_batch_in_which_objects_move(physics):
+    env = BraxEnv(make_env(objects=["brick", "mug"], physics=physics), "state")
+    wrapped = envs.training.EvalWrapper(envs.training.wrap(env, episode_length=10))
+    state, step = jax.jit(wrapped.reset)(KEYS), jax.jit(wrapped.step)
+    assert state.obs.shape == (6, env.observation_size)
+    # Towards the middle of the table, from 8 cm behind each object.
+    position = state.obs[:, :2] * 0.2
+    inwards = -position / np.linalg.norm(position, axis=1, keepdims=True)
+    action = np.column_stack([(position - 0.075 * inwards) / 0.2, np.arctan2(inwards[:, 1], inwards[:, 0]) / np.pi])
+    pushed = step(state, action)
+    assert np.median(((pushed.obs[:, :2] * 0.2 - position) * inwards).sum(axis=1)) > 0.02
+    for _ in range(10):
+        state = step(state, CORNER)
+    assert state.info["truncation"].all() and (state.info["eval_metrics"].episode_steps == 10).all()
+
+
+def test_our_wrapper_draws_every_episode_anew(env):
+    wrapped = wrap(BraxEnv(env), episode_length=2)
+    state, step, goals = jax.jit(wrapped.reset)(KEYS), jax.jit(wrapped.step), []
+    assert state.obs["pixels/top"].shape == (6, 64, 64, 3)
+    for _ in range(6):
+        goals.append(float(state.obs["state"][0, 0]))
+        state = step(state, CORNER)
+    assert goals[::2] == goals[1::2] and len(set(goals)) == 3

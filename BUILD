@@ -4,8 +4,9 @@ package(default_visibility = ["//visibility:public"])
 
 py_library(
     name = "configs",
-    srcs = ["configs/__init__.py"],
-    data = glob(["configs/*/*.yaml"]),
+    srcs = ["configs/aric_configs/__init__.py"],
+    data = glob(["configs/**/*.yaml"]),
+    imports = ["configs"],
 )
 
 py_library(

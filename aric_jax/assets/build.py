@@ -50,10 +50,12 @@ def build_asset(
     union = Surface(corners, np.arange(len(corners)).reshape(-1, 3))
     field, bounds = solid.distance_field(union)
     hull = convex.hull_vertices(np.concatenate(parts), convex.HULL_VERTICES)
-    rests = resting_poses(hull @ axes.T)
+    true_hull = convex.hull_vertices(surface.vertices, convex.HULL_VERTICES)
+    rests = resting_poses(hull @ axes.T, true_hull @ axes.T)
+    steady = np.array([rest.down for rest in rests if not rest.rolls]).reshape(-1, 3) @ axes
     collision = Collision(
         asset_from_body=np.block([[axes, centre[:, None]], [np.array([0, 0, 0, 1])]]),
-        feet=fit_feet(hull, np.array([rest.down for rest in rests if not rest.rolls] or [rests[0].down]) @ axes),
+        feet=fit_feet(hull if len(steady) else true_hull, steady),
         part_vertices=np.concatenate(parts),
         part_sizes=np.array([len(part) for part in parts]),
         points=_spread(np.concatenate([hull, _dense(union)[::2]]), SURFACE_POINTS),

@@ -104,7 +104,8 @@ def _check_size(vertices: np.ndarray, units: str) -> None:
         ]
         advice = f"Pass {' or '.join(reversed(fits))}." if fits else "No choice of --units fits; rescale the mesh."
         raise InputError(
-            f"with --units={units} it is {longest * UNITS[units]:.4g} m long; objects must be {low} to {high} m. {advice}"
+            f"with --units={units} it is {longest * UNITS[units]:.4g} m long; "
+            f"objects must be {low} to {high} m. {advice}"
         )
     if thinnest * UNITS[units] < _THINNEST:
         raise InputError(f"it is flat: under {_THINNEST * 1000} mm thick, so it encloses no volume.")

@@ -12,9 +12,10 @@ _SAME_POSE = np.cos(np.radians(20))
 _MOST_ROLLING_POSES = 6
 
 
-def resting_poses(hull: np.ndarray) -> tuple[RestingPose, ...]:
+def resting_poses(hull: np.ndarray, true_hull: np.ndarray) -> tuple[RestingPose, ...]:
     """Finds where the height of the centre of mass, which is the origin of `hull`, has a local minimum.
 
+    Whether a pose rolls is judged on `true_hull`, since the facets of a collision hull can hold even a ball still.
     Poses that do not roll come first, the lowest first.
     """
     planes = spatial.ConvexHull(hull).equations
@@ -25,7 +26,7 @@ def resting_poses(hull: np.ndarray) -> tuple[RestingPose, ...]:
     poses: list[RestingPose] = []
     for down, height in zip(downs[balanced], heights[balanced], strict=True):
         if all(np.dot(down, other.down) < _SAME_POSE for other in poses):
-            rise = max(_lowest_when_tilted(hull, down, tilt) for tilt in _TILTS) - height
+            rise = max(_lowest_when_tilted(true_hull, down, tilt) for tilt in _TILTS) - (true_hull @ down).max()
             rolls = rise < max(_LEAST_RISE, _LEAST_RELATIVE_RISE * height)
             poses.append(RestingPose(down=down.tolist(), height=height, rolls=bool(rolls)))
     steady, rolling = [pose for pose in poses if not pose.rolls], [pose for pose in poses if pose.rolls]

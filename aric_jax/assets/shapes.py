@@ -36,7 +36,7 @@ def wall(bottom: tuple[float, float], top: tuple[float, float], thickness: float
 
 
 def ellipsoid(radii: npt.ArrayLike, centre: npt.ArrayLike = 0) -> Pieces:
-    return [sphere_directions(300) * radii + centre]
+    return [sphere_directions(500) * radii + centre]
 
 
 def tube(*knots: tuple[float, float, float, float]) -> Pieces:
@@ -59,8 +59,18 @@ def _mug() -> Pieces:
     return lathe([(38, 0), (38, 6)]) + wall((38, 6), (41, 82), 5) + handle
 
 
-def _ring() -> Pieces:
-    return wall((48, 0), (48, 40), 14)
+def _carton() -> Pieces:
+    gable = np.vstack([*box([64, 64, 4], [0, 0, 120]), [32, 0, 150], [-32, 0, 150]])
+    return [*box([64, 64, 120], [0, 0, 60]), gable]
+
+
+def _dumbbell() -> Pieces:
+    return tube((0, 0, 20, 11), (0, 0, 120, 11)) + lathe([(28, 0), (28, 30)], 6) + lathe([(28, 110), (28, 140)], 6)
+
+
+def _shoe() -> Pieces:
+    sole = box([160, 58, 20], [0, 0, 10], 6)
+    return sole + ellipsoid([58, 27, 22], [20, 0, 24]) + box([56, 50, 48], [-50, 0, 40], 10)
 
 
 SHAPES: dict[str, tuple[float, Callable[[], Pieces]]] = {
@@ -71,13 +81,13 @@ SHAPES: dict[str, tuple[float, Callable[[], Pieces]]] = {
     "bowl": (0.15, lambda: lathe([(38, 0), (43, 5)]) + wall((43, 5), (66, 28), 7) + wall((66, 28), (75, 54), 6)),
     "brick": (0.03, lambda: box([76, 52, 50])),
     "can": (0.35, lambda: lathe([(33, 0), (33, 102)], 32)),
-    "carton": (0.45, lambda: box([64, 64, 120], [0, 0, 60]) + [np.array([*box([64, 64, 4], [0, 0, 120])[0], [32, 0, 150], [-32, 0, 150]])]),
+    "carton": (0.45, _carton),
     "cereal_box": (0.4, lambda: box([130, 52, 190])),
     "cone": (0.07, lambda: box([80, 80, 14], [0, 0, 7]) + lathe([(32, 13), (8, 110)])),
     "cross": (0.11, lambda: box([120, 32, 28]) + box([32, 120, 28])),
     "cube": (0.09, lambda: box([57, 57, 57])),
     "cup": (0.03, lambda: lathe([(26, 0), (26.5, 5)]) + wall((26.5, 5), (38, 88), 4)),
-    "dumbbell": (0.5, lambda: tube((0, 0, 20, 11), (0, 0, 120, 11)) + lathe([(28, 0), (28, 30)], 6) + lathe([(28, 110), (28, 140)], 6)),
+    "dumbbell": (0.5, _dumbbell),
     "hammer": (0.45, lambda: tube((-90, 0, 0, 12), (80, 0, 0, 10)) + box([28, 96, 26], [84, 0, 0], 4)),
     "hex_nut": (0.2, lambda: lathe([(36, 0), (40, 4), (40, 26), (36, 30)], 6)),
     "l_block": (0.13, lambda: box([120, 36, 34], [0, 0, 0]) + box([36, 60, 34], [42, 46, 0])),
@@ -85,10 +95,10 @@ SHAPES: dict[str, tuple[float, Callable[[], Pieces]]] = {
     "mug": (0.25, _mug),
     "pan": (0.3, lambda: lathe([(48, 0), (49, 5)]) + wall((49, 5), (56, 34), 4) + box([80, 18, 12], [92, 0, 27], 3)),
     "pear": (0.15, lambda: ellipsoid([33, 32, 31]) + tube((0, 0, 15, 25), (3, 0, 52, 14))),
-    "shoe": (0.2, lambda: box([160, 58, 20], [0, 0, 10], 6) + ellipsoid([58, 27, 22], [20, 0, 24]) + box([56, 50, 48], [-50, 0, 40], 10)),
+    "shoe": (0.2, _shoe),
     "sponge": (0.012, lambda: box([110, 70, 24], bevel=4)),
     "t_block": (0.14, lambda: box([120, 32, 30]) + box([32, 90, 30], [0, -59, 0])),
-    "tape": (0.1, _ring),
+    "tape": (0.1, lambda: wall((48, 0), (48, 40), 14)),
     "tin": (0.18, lambda: lathe([(42, 0), (42, 34)], 32)),
     "wedge": (0.1, lambda: prism([(-55, -32), (55, -32), (-25, 48)], 40)),
 }  # fmt: skip

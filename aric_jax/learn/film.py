@@ -1,5 +1,6 @@
 """Videos of a policy at work."""
 
+import itertools
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -58,7 +59,7 @@ def _clip(env: PushEnv, stage: Stage, shapes: np.ndarray, steps: list[Any]) -> I
         ImageDraw.Draw(image).text((8, 6), caption, (29, 35, 43), font_size=14)
         return image
 
-    for number, ((before, _), (_, step)) in enumerate(zip(steps, steps[1:], strict=False), start=1):
+    for number, ((before, _), (_, step)) in enumerate(itertools.pairwise(steps), start=1):
         for poses in _motion(env, step):
             yield picture(before, poses, f"push {number}" + ", refused" * bool(step.plan.refused))
     end, step = steps[-1]

@@ -33,7 +33,7 @@ class Record(NamedTuple):
 
 
 class Rollout:
-    """`act`, `simulate` and `advance` make one step. The first and last are always compiled; the engine if it can be."""
+    """`act`, `simulate` and `advance` make one step. Each is compiled, if it can be."""
 
     def __init__(self, env: PushEnv, head: Head, environments: int):
         self.env, self.head, self.environments = env, head, environments

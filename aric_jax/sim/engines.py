@@ -13,7 +13,7 @@ ENGINES = ("auto", "native", "mjx", "warp")
 
 
 def make_engine(name: str, assets: Sequence[Asset], physics: Physics, rod: Rod, slots: int, legs: int) -> Engine:
-    """Returns an engine for scenes of `slots` objects and strokes of up to `legs` legs. "auto" is native on a CPU, else mjx."""
+    """Returns an engine for scenes of `slots` objects and strokes of up to `legs` legs."""
     if name not in ENGINES:
         raise InputError(f"unknown --physics={name}. {suggestion(name, ENGINES)}")
     if name == "warp" and importlib.util.find_spec("warp") is None:

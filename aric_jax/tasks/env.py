@@ -166,8 +166,8 @@ def _check_objects(assets: Sequence[Asset], cell: Cell, pushing: Pushing) -> Non
         heights, name = standing_heights(asset), f"'{asset.properties.name}' ({asset.path})"
         if heights.max() > cell.tallest_object:
             raise InputError(
-                f"{name} can stand {heights.max():.3f} m tall, but the cell's tallest_object is {cell.tallest_object} m. "
-                "Raise it in a cell file, and pass that as --cell."
+                f"{name} can stand {heights.max():.3f} m tall, but the cell's tallest_object is "
+                f"{cell.tallest_object} m. Raise it in a cell file, and pass that as --cell."
             )
         if heights.min() <= pushing.rod.bottom:
             raise InputError(

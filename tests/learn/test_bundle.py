@@ -1,3 +1,4 @@
+import itertools
 import json
 import shutil
 from pathlib import Path
@@ -28,7 +29,7 @@ def test_a_bundle_acts_as_its_checkpoint_does_in_simulation(trained, bundle, env
     ]
     for episode in range(12):
         policy.reset()
-        for (seen, _, _), (_, push, active) in zip(steps, steps[1:], strict=False):
+        for (seen, _, _), (_, push, active) in itertools.pairwise(steps):
             if active[episode]:
                 chosen = policy.act(seen.image[episode], seen.goal[episode], seen.last.refused[episode])
                 assert chosen == pytest.approx(push[episode], abs=2e-4)

@@ -47,9 +47,9 @@ py_binary(
         size = "large",
         srcs = ["tests/__main__.py", "tests/conftest.py"] + glob(["tests/%s/*.py" % area]),
         args = ["tests/" + area],
-        data = ["pyproject.toml"] + glob(["tests/%s/stored/**" % area], allow_empty = True),
+        data = ["pyproject.toml"] + glob(["examples/*.py"]) + glob(["tests/%s/stored/**" % area], allow_empty = True),
         main = "tests/__main__.py",
         deps = [":aric_launch"],
     )
-    for area in ["assets", "benchmarks", "formats", "launch", "learn", "sim", "tasks"]
+    for area in ["assets", "benchmarks", "formats", "launch", "learn", "sim", "sysid", "tasks"]
 ]

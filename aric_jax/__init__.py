@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from aric_jax.learn.config import make_env
     from aric_jax.learn.policy import evaluate, export, load_policy
     from aric_jax.learn.training import train
+    from aric_jax.sysid.commands import identify, predict
     from aric_jax.tasks.brax_env import BraxEnv
     from aric_jax.tasks.gym_env import GymEnv
 
@@ -17,6 +18,7 @@ _HOMES = {
     "assets.importer": ("import_mesh",),
     "formats.asset": ("load_asset", "update_asset"),
     "formats.errors": ("InputError",),
+    "sysid.commands": ("identify", "predict"),
     "learn.config": ("make_env",),
     "learn.policy": ("evaluate", "export", "load_policy"),
     "learn.training": ("train",),
@@ -24,8 +26,19 @@ _HOMES = {
     "tasks.gym_env": ("GymEnv",),
 }
 __all__ = [
-    "BraxEnv", "GymEnv", "InputError", "evaluate", "export", "import_mesh", "load_asset", "load_policy", "make_env",
-    "train", "update_asset",
+    "BraxEnv",
+    "GymEnv",
+    "InputError",
+    "evaluate",
+    "export",
+    "identify",
+    "import_mesh",
+    "load_asset",
+    "load_policy",
+    "make_env",
+    "predict",
+    "train",
+    "update_asset",
 ]  # fmt: skip
 
 

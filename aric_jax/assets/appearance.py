@@ -4,8 +4,8 @@ import igl
 import numpy as np
 from PIL import Image
 
-from aric_jax.assets.repair import Surface, decimate, weld
 from aric_jax.assets.scan import Scan
+from aric_jax.assets.surface import Surface, decimate, weld
 from aric_jax.formats.textured_mesh import TexturedMesh
 
 MAX_VISUAL_FACES = 50_000

@@ -6,8 +6,8 @@ import numpy as np
 
 from aric_jax.assets import convex, solid
 from aric_jax.assets.feet import fit_feet
-from aric_jax.assets.repair import Surface
 from aric_jax.assets.resting import resting_poses
+from aric_jax.assets.surface import Surface
 from aric_jax.formats.asset import Collision, Properties, Sources, write_asset
 from aric_jax.formats.textured_mesh import TexturedMesh
 from aric_jax.sim.surfels import sample_evenly

@@ -5,8 +5,8 @@ import igl
 import numpy as np
 from scipy import spatial
 
-from aric_jax.assets.repair import Surface, decimate
 from aric_jax.assets.solid import FIELD_NODES, distance_field, grid_nodes
+from aric_jax.assets.surface import Surface, decimate
 
 HULL_VERTICES = 1500
 PART_VERTICES = 96

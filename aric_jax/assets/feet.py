@@ -13,7 +13,7 @@ _BULGE, _RESTING_BULGE = 0.0006, 0.0001  # and how far outside
 _COPLANAR = 2e-5
 _MOST_POSES = 6
 _DIRECTIONS = 4000
-_RADII = 0.001 * 1.35 ** np.arange(20)
+_SMALLEST = 0.001
 
 
 def sphere_directions(count: int) -> np.ndarray:
@@ -43,11 +43,12 @@ def fit_feet(hull: np.ndarray, downs: np.ndarray) -> np.ndarray:
 
     def add(corner: np.ndarray, outward: np.ndarray) -> None:
         """Adds the sphere that is tangent at a corner and helps most."""
-        centres = corner - _RADII[:, None] * outward
-        reaches = centres @ directions.T + _RADII[:, None]
-        shortfall = (np.maximum(wanted - np.maximum(reached, reaches), 0) ** 2).sum(axis=1)
-        best = np.argmin(np.where((reaches - wanted > allowed).any(axis=1), np.inf, shortfall))
-        feet.append([*centres[best], _RADII[best]])
+        largest = np.min((wanted + allowed - directions @ corner) / (1 + 1e-9 - directions @ outward))
+        radii = np.geomspace(_SMALLEST, np.clip(largest, _SMALLEST, 1), 10)
+        centres = corner - radii[:, None] * outward
+        reaches = centres @ directions.T + radii[:, None]
+        best = np.argmin((np.maximum(wanted - np.maximum(reached, reaches), 0) ** 2).sum(axis=1))
+        feet.append([*centres[best], radii[best]])
         np.maximum(reached, reaches[best], out=reached)
 
     for down in downs:

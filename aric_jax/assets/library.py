@@ -11,7 +11,7 @@ import filelock
 import numpy as np
 from tqdm import tqdm
 
-from aric_jax.assets.shapes import SHAPES
+from aric_jax.assets.shapes import PROPS, SHAPES
 from aric_jax.formats.asset import MARKER, Asset, load_asset
 from aric_jax.formats.errors import InputError, suggestion
 from aric_jax.formats.files import PathLike, absolute, atomic_folder, cache_folder
@@ -19,6 +19,7 @@ from aric_jax.formats.textured_mesh import TexturedMesh, write_obj
 
 BUILT_IN = tuple(SHAPES)
 
+_KNOWN = SHAPES | PROPS
 _TEXTURE_SIDE = 128
 
 
@@ -30,10 +31,10 @@ def load_objects(objects: Sequence[PathLike] | None = None) -> list[Asset]:
 
 
 def _load(name: str) -> Asset:
-    if name in SHAPES and not (absolute(name) / MARKER).is_file():
+    if name in _KNOWN and not (absolute(name) / MARKER).is_file():
         return built_in(name)
     if not absolute(name).exists():
-        raise InputError(f"{absolute(name)}: no such folder, and no built-in object. {suggestion(name, SHAPES)}")
+        raise InputError(f"{absolute(name)}: no such folder, and no built-in object. {suggestion(name, _KNOWN)}")
     return load_asset(name)
 
 
@@ -45,7 +46,7 @@ def built_in(name: str) -> Asset:
         with filelock.FileLock(folder.with_suffix(".lock")):
             if not (folder / MARKER).is_file():
                 with atomic_folder(folder) as scratch:
-                    build_asset(scratch, built_in_mesh(name), name, "built in", SHAPES[name][0], _pieces(name))
+                    build_asset(scratch, built_in_mesh(name), name, "built in", _KNOWN[name][0], _pieces(name))
     return load_asset(folder)
 
 
@@ -57,7 +58,7 @@ def _recipe() -> str:
 
 
 def _pieces(name: str) -> list[np.ndarray]:
-    return [piece / 1000 for piece in SHAPES[name][1]()]
+    return [piece / 1000 for piece in _KNOWN[name][1]()]
 
 
 def built_in_mesh(name: str) -> TexturedMesh:

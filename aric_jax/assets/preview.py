@@ -12,10 +12,10 @@ from aric_jax.assets.convex import hull_triangles
 from aric_jax.formats.asset import Asset
 from aric_jax.formats.textured_mesh import TexturedMesh
 from aric_jax.sim import render
-from aric_jax.sim.catalogue import body_visual, resting_poses
+from aric_jax.sim.catalogue import body_visual, make_rest
 from aric_jax.sim.surfels import make_surfels, stack_surfels
 
-_SIDE = 256
+_SIDE = 192
 _DISTANCE = 6.0  # in radii of the object
 _MOST_POSES = 4
 
@@ -24,11 +24,14 @@ def write_preview(asset: Asset, path: Path) -> None:
     radius = float(np.linalg.norm(asset.collision.points, axis=1).max())
     focal = 0.45 * _SIDE * _DISTANCE
     spacing = render.SPACING_IN_PIXELS * radius * (_DISTANCE - 1) / focal
-    surfels = stack_surfels([make_surfels(mesh, spacing) for mesh in (body_visual(asset), _parts_mesh(asset))])
+    surfels = stack_surfels(
+        [make_surfels(mesh, 0.9 * spacing, samples_each=4) for mesh in (body_visual(asset), _parts_mesh(asset))]
+    )
     camera = render.look_at(_DISTANCE * radius * np.array([0.4, -0.6, 0.69]), np.zeros(3), focal, (_SIDE, _SIDE))
     draw = jax.jit(lambda discs, bodies: render.render(discs, bodies, camera, render.daylight(), (_SIDE, _SIDE)))
 
-    properties, poses = asset.properties, resting_poses(asset)[:_MOST_POSES]
+    properties = asset.properties
+    poses = [make_rest(asset, pose.down).pose for pose in properties.resting_poses[:_MOST_POSES]]
     panels = [(1, poses[0], f"convex parts: {len(asset.collision.part_sizes)}")]
     for number, (pose, rest) in enumerate(zip(poses, properties.resting_poses, strict=False), start=1):
         panels.append((0, pose, f"pose {number} of {len(properties.resting_poses)}{', rolls' if rest.rolls else ''}"))

@@ -2,14 +2,13 @@
 
 import dataclasses
 import logging
-from typing import NamedTuple
 
-import fast_simplification
 import igl
 import numpy as np
 from scipy import sparse
 
 from aric_jax.assets.scan import Scan
+from aric_jax.assets.surface import Surface, open_share, weld
 from aric_jax.formats.errors import InputError, suggestion
 from aric_jax.sim.surfels import area_vectors
 
@@ -22,31 +21,6 @@ _SPECK_AREA = 0.005
 _log = logging.getLogger(__name__)
 
 
-class Surface(NamedTuple):
-    vertices: np.ndarray
-    faces: np.ndarray
-
-    @property
-    def triangles(self) -> np.ndarray:
-        return self.vertices[self.faces]
-
-
-def weld(vertices: np.ndarray, faces: np.ndarray) -> Surface:
-    """Joins vertices that coincide, as they do along texture seams and throughout an STL file."""
-    grid = np.round((vertices - vertices.min(axis=0)) / np.ptp(vertices, axis=0).max() * 2**20).astype(np.int64)
-    _, first, inverse = np.unique(grid @ [1, 2**21, 2**42], return_index=True, return_inverse=True)
-    return Surface(vertices[first], inverse[faces])
-
-
-def decimate(surface: Surface, faces: int) -> Surface:
-    if len(surface.faces) <= faces:
-        return surface
-    # The library's error thresholds are absolute, and suit a mesh of about unit size.
-    centre, size = surface.vertices.mean(axis=0), np.ptp(surface.vertices, axis=0).max()
-    vertices, kept = fast_simplification.simplify((surface.vertices - centre) / size, surface.faces, target_count=faces)
-    return Surface(vertices * size + centre, kept.astype(np.int64))
-
-
 def repair(scan: Scan, units: str) -> Scan:
     """Returns the scan in metres, or raises an `InputError` that says why it cannot be an object."""
     if units not in UNITS:
@@ -55,18 +29,12 @@ def repair(scan: Scan, units: str) -> Scan:
     if not len(scan.faces):
         raise InputError("it is empty: none of its faces has any area.")
     welded = weld(scan.vertices, scan.faces)
-    _check_holes(welded)
+    if len(welded.faces) > 1000 and open_share(welded) > 0.25:
+        raise InputError("over a quarter of its edges border on a hole, as when a file is truncated.")
     scan = dataclasses.replace(scan, faces=np.where(_flipped(welded)[:, None], scan.faces[:, ::-1], scan.faces))
     scan = scan.only(~_specks(welded))
     _check_size(scan.vertices, units)
     return dataclasses.replace(scan, vertices=scan.vertices * UNITS[units])
-
-
-def _check_holes(surface: Surface) -> None:
-    ends = np.sort(np.stack([surface.faces, np.roll(surface.faces, 1, axis=1)], axis=-1).reshape(-1, 2), axis=1)
-    _, uses = np.unique(ends @ [len(surface.vertices), 1], return_counts=True)
-    if len(surface.faces) > 1000 and np.mean(uses == 1) > 0.25:
-        raise InputError("over a quarter of its edges border on a hole, as when a file is truncated.")
 
 
 def _flipped(surface: Surface) -> np.ndarray:

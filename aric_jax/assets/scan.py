@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import trimesh
 
+from aric_jax.assets.surface import open_share, weld
 from aric_jax.formats.errors import InputError
 from aric_jax.formats.textured_mesh import sample_texture
 
@@ -105,7 +106,7 @@ def read_scan(path: Path) -> Scan:
     if len(scan.faces) > MAX_FACES:
         raise InputError(f"{path} has {len(scan.faces):,} faces; the limit is {MAX_FACES:,}. Decimate it first.")
     if kind == "obj" and _faces_stop_early(data, scan):
-        raise InputError(f"{path} is truncated: its list of faces stops before it reaches the last vertices.")
+        raise InputError(f"{path} is truncated: faces are missing. If it is whole, remove its unused vertices first.")
     finite = np.isfinite(scan.vertices).all(axis=1)[scan.faces].all(axis=1)
     if finite.mean() < 0.9:
         raise InputError(f"{path}: over a tenth of its faces have coordinates that are not numbers.")
@@ -140,12 +141,16 @@ def _truncation(kind: str, data: bytes) -> str | None:
 
 
 def _faces_stop_early(data: bytes, scan: Scan) -> bool:
-    """An OBJ file promises no length, but a cut leaves its last vertices without faces."""
-    end = data.rfind(b"\nv ")
-    rows = re.findall(rb"\nv +(\S+) +(\S+) +(\S+)", data[max(end - 4000, 0) : end + 200])
-    last = np.array(rows, dtype=float).reshape(-1, 3)
-    used = scan.vertices[scan.faces].reshape(-1, 3)
-    return len(last) >= 20 and bool(np.isfinite(last).all()) and not np.isin(last[:, 0], used[:, 0]).any()
+    """An OBJ file need promise no length. But a cut among its faces leaves holes, and vertices without a face."""
+    if promised := re.search(rb"^# *(?:faces|number of triangles): *(\d+)", data[:2000], re.IGNORECASE | re.MULTILINE):
+        return len(scan.faces) < int(promised[1])
+    if not data[-1000:].strip().splitlines()[-1].startswith(b"f") or not np.isfinite(scan.vertices).all():
+        return False
+    surface = weld(scan.vertices, scan.faces)
+    used = len(np.unique(surface.faces))
+    if data.count(b"\nv ") <= 1.02 * used or not open_share(surface):
+        return False
+    return len(set(re.findall(rb"\nv +(\S+ +\S+ +\S+)", data))) > 1.02 * used
 
 
 def _has_faces(scene: Any, node: str) -> bool:

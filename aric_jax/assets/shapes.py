@@ -103,3 +103,10 @@ SHAPES: dict[str, tuple[float, Callable[[], Pieces]]] = {
     "wedge": (0.1, lambda: prism([(-55, -32), (55, -32), (-25, 48)], 40)),
 }  # fmt: skip
 """Each object's mass in kilograms, and its pieces."""
+
+PROPS: dict[str, tuple[float, Callable[[], Pieces]]] = {
+    "block": (0.01, lambda: box([25, 25, 25], bevel=0)),
+    "brush": (0.08, lambda: box([34, 110, 34], bevel=3) + box([22, 70, 26], [0, 0, 28], 6)),
+    "stick": (0.045, lambda: box([18, 200, 18])),
+}
+"""What particular tasks use, beside the library."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import igl
 import numpy as np
 
-from aric_jax.assets.repair import Surface
+from aric_jax.assets.surface import Surface
 from aric_jax.formats.errors import InputError
 
 FIELD_NODES = 40
@@ -45,7 +45,7 @@ def mass_properties(surface: Surface) -> MassProperties:
 
 def grid_nodes(bounds: np.ndarray) -> np.ndarray:
     """Returns the (n, n, n, 3) positions of a field's nodes."""
-    return np.stack(np.meshgrid(*np.linspace(*bounds, FIELD_NODES).T, indexing="ij"), axis=-1)
+    return np.stack(np.meshgrid(*np.linspace(bounds[0], bounds[1], FIELD_NODES).T, indexing="ij"), axis=-1)
 
 
 def distance_field(surface: Surface) -> tuple[np.ndarray, np.ndarray]:

@@ -12,7 +12,7 @@ from aric_jax.formats import mjcf
 from aric_jax.formats.arrays import read_arrays
 from aric_jax.formats.errors import InputError
 from aric_jax.formats.files import PathLike, absolute, write_text
-from aric_jax.formats.schema import Positive, Section, Vector3, read_document, to_json, validate
+from aric_jax.formats.schema import NonNegative, Positive, Section, Vector3, read_document, to_json, validate
 from aric_jax.formats.textured_mesh import TexturedMesh, read_obj, write_obj
 
 MARKER = "asset.json"
@@ -28,6 +28,27 @@ class RestingPose(Section):
     height: Positive
     """Of the centre of mass above the table."""
     rolls: bool
+
+
+class Estimate(Section):
+    value: Positive
+    spread: NonNegative
+    """The standard deviation of its logarithm, which is about its relative error."""
+
+
+class Fit(Section):
+    """What real pushes revealed of an object that lay with `down` towards the table."""
+
+    down: Vector3
+    pushes: int
+    pusher_friction: Estimate
+    support: Estimate
+    """How far from the centre the weight bears, over where an even pressure would put it."""
+    friction_centre: Vector3
+    """From the centre of mass."""
+    friction_centre_spread: NonNegative
+    undetermined: tuple[str, ...]
+    """The values of which the pushes said little or nothing."""
 
 
 class Sources(Section):
@@ -54,6 +75,7 @@ class Properties(Section):
     """Against the table."""
     resting_poses: Annotated[tuple[RestingPose, ...], pydantic.Field(min_length=1)]
     sources: Sources
+    fit: Fit | None = None
 
 
 class Collision(NamedTuple):
@@ -115,6 +137,12 @@ def update_asset(
     properties = validate(Properties, values, asset.path)
     if properties != asset.properties:
         _write_properties(asset.path, properties, asset.collision)
+    return Asset(asset.path, properties)
+
+
+def store_fit(asset: Asset, fit: Fit) -> Asset:
+    properties = asset.properties.model_copy(update={"fit": fit})
+    _write_properties(asset.path, properties, asset.collision)
     return Asset(asset.path, properties)
 
 

@@ -103,3 +103,8 @@ def to_json(document: Section) -> str:
 
 def to_yaml(document: Section) -> str:
     return yaml.safe_dump(document.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
+
+
+def with_defaults(**defaults: Any) -> pydantic.BeforeValidator:
+    """Fills in keys of a section that its own class cannot know, such as which kind it is."""
+    return pydantic.BeforeValidator(lambda values: defaults | values if isinstance(values, dict) else values)

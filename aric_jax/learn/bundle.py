@@ -11,14 +11,15 @@ import numpy as np
 from flax import traverse_util
 
 from aric_jax.formats.arrays import read_arrays
-from aric_jax.formats.asset import Asset, load_asset
+from aric_jax.formats.asset import load_asset
 from aric_jax.formats.cell import Cell
 from aric_jax.formats.errors import InputError
 from aric_jax.formats.schema import Count, Section, Vector3, read_document, to_json
 from aric_jax.learn.config import RunConfig
 from aric_jax.learn.head import Head, Params
 from aric_jax.tasks.batch import zeros
-from aric_jax.tasks.pushing import Observation, no_push
+from aric_jax.tasks.env import Setup
+from aric_jax.tasks.pushing import Observation, Pushing, no_push
 
 MARKER = "bundle.json"
 
@@ -50,65 +51,71 @@ class Bundle:
     """A trained policy in memory, whether it came from a bundle or from a workdir."""
 
     config: RunConfig
-    cell: Cell
-    assets: list[Asset]
+    setup: Setup
     actor: Params
     env_steps: int
     validation_success: float | None
 
     @functools.cached_property
+    def pushing(self) -> Pushing:
+        return self.config.pushing(self.setup.cell, self.setup.tool)
+
+    @functools.cached_property
     def head(self) -> Head:
-        return self.config.make_head(self.cell)
+        return self.config.make_head(self.pushing)
 
 
-def blank_actor(config: RunConfig, cell: Cell) -> Params:
-    head, size = config.make_head(cell), config.view.size
+def blank_actor(config: RunConfig, setup: Setup) -> Params:
+    pushing = config.pushing(setup.cell, setup.tool)
+    head = config.make_head(pushing)
 
     def init() -> Params:
-        observation = Observation(jax.numpy.zeros((size, size, 3), np.uint8), jax.numpy.zeros(2), no_push())
+        observation = Observation(jax.numpy.zeros(pushing.image_shape, np.uint8), jax.numpy.zeros(2), no_push())
         return head.init(jax.random.key(0), head.perceive(observation, None))
 
     return zeros(jax.eval_shape(init))
 
 
-def copy_assets(assets: list[Asset], folder: Path) -> None:
+def copy_assets(setup: Setup, folder: Path) -> None:
     """Copies what simulation needs, and nothing else that a user keeps in an asset folder."""
-    for index, asset in enumerate(assets):
-        (folder / "objects" / str(index)).mkdir(parents=True, exist_ok=True)
+    places = {folder / "objects" / str(index): asset for index, asset in enumerate(setup.assets)}
+    for place, asset in (places | ({folder / "tool": setup.tool} if setup.tool else {})).items():
+        place.mkdir(parents=True, exist_ok=True)
         for name in ("asset.json", "collision.npz", "model.xml", "texture.png", "visual.mtl", "visual.obj"):
-            shutil.copyfile(asset.path / name, folder / "objects" / str(index) / name)
+            shutil.copyfile(asset.path / name, place / name)
 
 
-def copied_assets(folder: Path, count: int) -> list[Asset]:
-    return [load_asset(folder / "objects" / str(index)) for index in range(count)]
+def copied_setup(folder: Path, config: RunConfig, cell: Cell, objects: int) -> Setup:
+    assets = [load_asset(folder / "objects" / str(index)) for index in range(objects)]
+    return Setup(cell, assets, load_asset(folder / "tool") if config.task.grip() else None)
 
 
 def write_bundle(bundle: Bundle, folder: Path) -> None:
-    pushing = bundle.config.pushing(bundle.cell)
-    size = pushing.view.size
+    pushing = bundle.pushing
     manifest = Manifest(
         contract=Contract(
-            image_shape=(size, size, 3), image_side=pushing.view.side, action_bounds=pushing.bounds.tolist()
+            image_shape=pushing.image_shape, image_side=pushing.view.side, action_bounds=pushing.bounds.tolist()
         ),
         config=bundle.config,
-        cell=bundle.cell,
-        objects=len(bundle.assets),
+        cell=bundle.setup.cell,
+        objects=len(bundle.setup.assets),
         env_steps=bundle.env_steps,
         validation_success=bundle.validation_success,
     )
     (folder / MARKER).write_text(to_json(manifest), encoding="utf-8")
     np.savez(folder / "weights.npz", **traverse_util.flatten_dict(jax.device_get(bundle.actor), sep="/"))
-    copy_assets(bundle.assets, folder)
+    copy_assets(bundle.setup, folder)
 
 
 def read_bundle(folder: Path) -> Bundle:
     manifest = read_document(Manifest, folder / MARKER)
-    expected = traverse_util.flatten_dict(blank_actor(manifest.config, manifest.cell), sep="/")
+    setup = copied_setup(folder, manifest.config, manifest.cell, manifest.objects)
+    expected = traverse_util.flatten_dict(blank_actor(manifest.config, setup), sep="/")
     weights = read_arrays(folder / "weights.npz", expected)
     for name, array in weights.items():
         if array.shape != expected[name].shape or not np.isfinite(array).all():
             raise InputError(
                 f"{folder / 'weights.npz'}: '{name}' does not fit the network in {MARKER}, or is not finite."
             )
-    actor, assets = traverse_util.unflatten_dict(weights, sep="/"), copied_assets(folder, manifest.objects)
-    return Bundle(manifest.config, manifest.cell, assets, actor, manifest.env_steps, manifest.validation_success)
+    actor = traverse_util.unflatten_dict(weights, sep="/")
+    return Bundle(manifest.config, setup, actor, manifest.env_steps, manifest.validation_success)

@@ -6,19 +6,22 @@ from typing import Annotated, Any, Literal
 import pydantic
 
 from aric_jax.assets.library import load_objects
-from aric_jax.formats.cell import CONFIGS, Cell, load_cell
+from aric_jax.formats.cell import CONFIGS, load_cell
 from aric_jax.formats.errors import InputError, suggestion
 from aric_jax.formats.files import PathLike, absolute
-from aric_jax.formats.schema import Count, Positive, Section, read_values, validate
+from aric_jax.formats.schema import Count, Positive, Section, read_values, validate, with_defaults
 from aric_jax.learn.candidate_head import CandidateConfig, CandidateHead
+from aric_jax.learn.clues import make_clues
 from aric_jax.learn.direct_head import DirectConfig, DirectHead
 from aric_jax.learn.head import Head
 from aric_jax.learn.tac import TacConfig
-from aric_jax.tasks.env import EnvConfig, PushEnv
+from aric_jax.tasks.custom import CustomTask, TaskFile
+from aric_jax.tasks.env import EnvConfig, PushEnv, Setup
+from aric_jax.tasks.pushing import Pushing
 
 
 class TrainingConfig(Section):
-    steps: Count = 120_000
+    steps: Count = 60_000
     """Pushes to simulate in all. The one setting that may change when a run is resumed."""
     environments: Annotated[int, pydantic.Field(gt=0, le=65536)] = 128
     updates_per_step: Count = 8
@@ -31,23 +34,19 @@ class TrainingConfig(Section):
     checkpoint_seconds: Positive = 20.0
 
 
-def _default_kind(values: Any) -> Any:
-    return {"kind": "candidates"} | values if isinstance(values, dict) else values
-
-
 class RunConfig(EnvConfig):
     format_version: Literal[1] = 1
     seed: Annotated[int, pydantic.Field(ge=0, lt=2**31)] = 0
     head: Annotated[
-        CandidateConfig | DirectConfig, pydantic.Field(discriminator="kind"), pydantic.BeforeValidator(_default_kind)
+        CandidateConfig | DirectConfig, pydantic.Field(discriminator="kind"), with_defaults(kind="candidates")
     ] = CandidateConfig()
     tac: TacConfig = TacConfig()
     training: TrainingConfig = TrainingConfig()
 
-    def make_head(self, cell: Cell) -> Head:
+    def make_head(self, pushing: Pushing) -> Head:
         if isinstance(self.head, DirectConfig):
-            return DirectHead(self.head, self.pushing(cell))
-        return CandidateHead(self.head, self.pushing(cell))
+            return DirectHead(self.head, pushing)
+        return CandidateHead(self.head, make_clues(self.task, pushing))
 
 
 def presets() -> list[str]:
@@ -55,20 +54,35 @@ def presets() -> list[str]:
 
 
 def load_config(config: PathLike = "push_to_goal", overrides: Mapping[str, Any] | None = None) -> RunConfig:
-    """Reads a preset or a YAML file, and applies overrides such as `{"tac.entropic_index": 1.0}`."""
+    """Reads a preset, a YAML file or a Python task file, and applies overrides such as `{"tac.discount": 0.8}`."""
     path = CONFIGS / "tasks" / f"{config}.yaml" if config in presets() else absolute(config)
     if not path.suffix and not path.is_file():
         raise InputError(f"--config={config} is neither a file nor a preset. {suggestion(str(config), presets())}")
-    values = read_values(path)
-    for dotted, value in (overrides or {}).items():
-        *sections, name = dotted.split(".")
+    code = TaskFile(path) if path.suffix.lower() == ".py" else None
+    values = {} if code else read_values(path)
+    own = {**code.config, "task.name": "custom", "task.file": path.name, "task.digest": code.digest} if code else {}
+    for dotted, value in [*own.items(), *(overrides or {}).items()]:
+        *sections, name = str(dotted).split(".")
         section = values
         for key in sections:
             section = section.setdefault(key, {})
             if not isinstance(section, dict):
                 raise InputError(f"--config.{dotted}: '{key}' is a single value, not a section.")
         section[name] = value
-    return validate(RunConfig, values, f"--config={config}")
+    settings = validate(RunConfig, values, f"--config={config}")
+    return with_code(settings, code) if code else settings
+
+
+def with_code(config: RunConfig, code: TaskFile) -> RunConfig:
+    if not isinstance(config.task, CustomTask):
+        raise InputError(f"--config={code.path} is a task file, but this is a run of the preset {config.task.name}.")
+    return config.model_copy(update={"task": config.task.bound_to(code)})
+
+
+def load_setup(config: RunConfig, cell: PathLike, objects: Sequence[PathLike] | None) -> Setup:
+    grip = config.task.grip()
+    assets = load_objects(config.task.default_objects if objects is None else objects)
+    return Setup(load_cell(cell), assets, load_objects([grip.object])[0] if grip else None)
 
 
 def make_env(
@@ -79,4 +93,5 @@ def make_env(
     overrides: Mapping[str, Any] | None = None,
 ) -> PushEnv:
     """Builds the environment that `train` would, from the same arguments."""
-    return PushEnv(load_config(config, overrides), load_cell(cell), load_objects(objects), physics)
+    settings = load_config(config, overrides)
+    return PushEnv(settings, load_setup(settings, cell, objects), physics)

@@ -12,6 +12,7 @@ import numpy as np
 
 from aric_jax.sim import rotations
 from aric_jax.sim.mapping import stored
+from aric_jax.sim.pusher import Footprint
 from aric_jax.tasks.pushing import Observation, Pushing
 
 _STEPS = np.linspace(-0.042, 0.042, 13, dtype=np.float32)
@@ -20,6 +21,7 @@ _PRIOR = 0.018  # standard deviations, in metres
 _NOISE = 0.004
 _MEMORY = 0.9  # the error varies across the table, so old evidence fades
 _DEEPEST_LANDING = 0.03
+_INSET = 0.01
 
 
 class Drift(NamedTuple):
@@ -45,9 +47,12 @@ def add_evidence(
         (rotations.turn(outline - push[:2], -push[2]), rotations.turn(jnp.asarray(_ERRORS), -push[2]))
     )
     ahead, aside = (points[:, i, None] - errors[:, i] for i in range(2))
-    begin, end = jnp.where(refused, -_DEEPEST_LANDING, 0), jnp.where(refused, 0, pushing.settings.length)
-    distance = jnp.sqrt(jnp.min((ahead - jnp.clip(ahead, begin, end)) ** 2 + aside**2, axis=0))
-    gap = (distance - pushing.rod.radius - pushing.view.pixel / 2) / _NOISE
+    footprint, travel = pushing.pusher.footprint, jnp.where(refused, -_DEEPEST_LANDING, pushing.settings.length)
+    # Inside a tool's path the distance is zero however deep a point lies, so it is measured from a smaller path.
+    inset = min(footprint.half_width, _INSET)
+    inner = Footprint(0, footprint.half_width - inset, footprint.radius + inset)
+    distance = inner.distance(ahead + inset, aside, travel).min(axis=0)
+    gap = (distance - inner.radius - pushing.view.pixel / 2) / _NOISE
 
     clear = jax.nn.sigmoid(2 * gap + 2)
     touching = jnp.exp(-(gap**2) / 2) + 0.1 * clear  # an object can also roll or topple away

@@ -38,9 +38,10 @@ def record(rollout: Rollout, actor: Params, seed: int) -> list[Image.Image]:
             episodes[index].append(jax.tree.map(lambda leaf, index=index: leaf[index], batch))
 
     env = rollout.env
-    used, shapes = np.unique([steps[0][0].state.objects.asset for steps in episodes], return_inverse=True)
-    stage = Stage([env.assets[index] for index in used], env.pushing.rod, env.workspace)
-    shapes = np.pad(shapes.reshape(count, -1), [(0, 0), (0, 1)], constant_values=len(used))
+    assets = np.array([steps[0][0].state.objects.asset for steps in episodes])
+    used = np.unique(assets[assets >= 0])
+    stage = Stage([env.assets[index] for index in used], env.pushing.pusher, env.workspace)
+    shapes = np.column_stack([np.where(assets >= 0, np.searchsorted(used, assets), -1), np.full(count, len(used))])
     clips = [list(_clip(env, stage, *pair)) for pair in zip(shapes, episodes, strict=True)]
     frames = []
     for moment in range(max(map(len, clips)) + int(_FRAMES_PER_SECOND)):
@@ -51,11 +52,11 @@ def record(rollout: Rollout, actor: Params, seed: int) -> list[Image.Image]:
 
 
 def _clip(env: PushEnv, stage: Stage, shapes: np.ndarray, steps: list[Any]) -> Iterator[Image.Image]:
-    table = stage.table(steps[0][0].state.goal, env.task.goal_radius)
+    table = stage.table(steps[0][0].state.goal + env.task.goal_outline())
 
     def picture(episode: Any, poses: np.ndarray, caption: str) -> Image.Image:
         image = stage.draw(table, shapes, poses.astype(np.float32))
-        image.paste(Image.fromarray(episode.observation.image).resize((64, 64)), (SHAPE[1] - 68, 4))
+        image.paste(Image.fromarray(_inset(episode.observation.image)).resize((64, 64)), (SHAPE[1] - 68, 4))
         ImageDraw.Draw(image).text((8, 6), caption, (29, 35, 43), font_size=14)
         return image
 
@@ -67,9 +68,16 @@ def _clip(env: PushEnv, stage: Stage, shapes: np.ndarray, steps: list[Any]) -> I
     yield picture(end, away, f"{'success' if step.result.success else 'failure'} after {len(steps) - 1}")
 
 
+def _inset(image: np.ndarray) -> np.ndarray:
+    """Whitens a marked target."""
+    return (
+        image[..., :3] if image.shape[2] == 3 else np.where(image[..., 3:4], 128 + image[..., :3] // 2, image[..., :3])
+    )
+
+
 def _motion(env: PushEnv, step: Any) -> Iterator[np.ndarray]:
-    """Yields the poses of the objects and then the fingertips, in the table frame, leg by leg."""
-    stroke, path, bottom = step.plan.stroke, step.outcome.path, env.pushing.rod.bottom
+    """Yields the poses of the objects and then the pusher, in the table frame, leg by leg."""
+    stroke, path = step.plan.stroke, step.outcome.path
     push, start, skipped = step.plan.push, stroke.objects.pose, env.legs - stroke.legs
     moments = [(start, 0, _HOVER * share) for share in (2, 1, 1, 1, 1)[: 5 if step.plan.refused else 2]]
     if not step.plan.refused and not step.result.diverged:
@@ -80,7 +88,7 @@ def _motion(env: PushEnv, step: Any) -> Iterator[np.ndarray]:
         for frame, leg in enumerate(np.linspace(0, moving, min(moving + 1, _MOST_SETTLING_FRAMES)).astype(int)):
             moments.append((settling[leg], stroke.end, _HOVER * (frame + 1)))
     for poses, along, lift in moments:
-        yield np.asarray(_to_table(np.vstack([poses, [along, 0, bottom + lift, 1, 0, 0, 0]]), push[:2], push[2]))
+        yield np.asarray(_to_table(np.vstack([poses, [along, 0, lift, 1, 0, 0, 0]]), push[:2], push[2]))
 
 
 def check_video_path(path: Path) -> None:

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from aric_jax.sim.mapping import stored
+from aric_jax.sim.pusher import Footprint
 
 SCALE = 0.05
 """Metres to one unit of a network's input."""
@@ -36,6 +37,12 @@ def first_in_lanes(pushes: jax.Array, xy: jax.Array, offsets: np.ndarray, half_w
 
     # A loop, so that no (points, lanes, pushes) array is ever stored.
     return jax.lax.scan(include, jnp.full_like(middles, NOTHING), xy, unroll=8)[0] - origin_ahead
+
+
+def clearance(footprint: Footprint, pushes: jax.Array, xy: jax.Array) -> jax.Array:
+    """Returns (pushes,): how near each comes down to any of (n, 2) points, less a typical margin and up to a limit."""
+    ahead, aside = in_push_frame(pushes, xy)
+    return 2 * (jnp.minimum(footprint.distance(ahead, aside).min(axis=0) - footprint.radius, 0.04) - 0.015)
 
 
 def as_features(lengths: list[jax.Array]) -> jax.Array:

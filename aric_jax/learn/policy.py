@@ -13,10 +13,12 @@ from aric_jax.formats.errors import InputError
 from aric_jax.formats.files import PathLike, absolute, atomic_folder, check_replaceable
 from aric_jax.learn import bundle, film
 from aric_jax.learn.compile_cache import enable_compile_cache
+from aric_jax.learn.config import with_code
 from aric_jax.learn.head import Percept
 from aric_jax.learn.rollout import Rollout
 from aric_jax.learn.scores import EVALUATION, Score, score
 from aric_jax.learn.workdir import read_policy
+from aric_jax.tasks.custom import TaskFile
 from aric_jax.tasks.env import PushEnv
 from aric_jax.tasks.pushing import LastPush, Observation
 
@@ -28,7 +30,7 @@ class Policy:
 
     def __init__(self, trained: bundle.Bundle):
         self.bundle = trained
-        self.pushing = trained.config.pushing(trained.cell)
+        self.pushing = trained.pushing
         self._choose = jax.jit(self._choice)
         self.reset()
 
@@ -40,13 +42,13 @@ class Policy:
         """Returns the next push (x, y, theta) in the table frame.
 
         Args:
-            image: the (size, size, 3) uint8 top view, as `pushing.view` makes it.
+            image: the uint8 top view, as `pushing.image` makes it.
             goal: (x, y) in the table frame.
             last_refused: whether the push that this policy last returned was refused.
         """
-        image, goal, size = np.asarray(image), np.asarray(goal, np.float32), self.pushing.view.size
-        if image.shape != (size, size, 3) or image.dtype != np.uint8:
-            raise InputError(f"the image must be uint8 of shape {(size, size, 3)}, not {image.dtype} {image.shape}.")
+        image, goal, shape = np.asarray(image), np.asarray(goal, np.float32), self.pushing.image_shape
+        if image.shape != shape or image.dtype != np.uint8:
+            raise InputError(f"the image must be uint8 of shape {shape}, not {image.dtype} {image.shape}.")
         if not image.any():
             raise InputError("the image is all background: there is nothing to push.")
         if goal.shape != (2,) or not np.all(np.abs(goal) <= self.pushing.bounds[:2]):
@@ -77,6 +79,7 @@ def evaluate(
     physics: str = "auto",
     video: PathLike | None = None,
     cell: PathLike | None = None,
+    config: PathLike | None = None,
 ) -> Score:
     """Scores a policy on fresh episodes, with the randomisation that it was trained with.
 
@@ -88,6 +91,7 @@ def evaluate(
         physics: "auto", "native", "mjx" or "warp".
         video: an .mp4, .gif or .webp file in which to show some episodes.
         cell: a cell file; by default, that of its training.
+        config: the Python file of your own task, if it was trained on one.
     """
     if not 0 < episodes <= MAX_EPISODES or seed < 0:
         raise InputError(f"--episodes must be from 1 to {MAX_EPISODES:,}, and --seed must not be negative.")
@@ -95,14 +99,14 @@ def evaluate(
         film.check_video_path(absolute(video))
     enable_compile_cache()
     trained = read_policy(absolute(policy))
-    assets = trained.assets if objects is None else load_objects(objects)
-    lab = trained.cell if cell is None else load_cell(cell)
-    if lab.workspace.size != trained.cell.workspace.size:
-        raise InputError(
-            f"--cell has a workspace of {lab.workspace.size} m; the policy's is {trained.cell.workspace.size}."
-        )
-    env = PushEnv(trained.config, lab, assets, physics)
-    rollout = Rollout(env, trained.config.make_head(lab), trained.config.training.environments)
+    settings = trained.config if config is None else with_code(trained.config, TaskFile(absolute(config)))
+    setup = trained.setup if objects is None else trained.setup._replace(assets=load_objects(objects))
+    if cell is not None:
+        setup, size = setup._replace(cell=load_cell(cell)), setup.cell.workspace.size
+        if setup.cell.workspace.size != size:
+            raise InputError(f"--cell has a workspace of {setup.cell.workspace.size} m; the policy's is {size} m.")
+    env = PushEnv(settings, setup, physics)
+    rollout = Rollout(env, settings.make_head(env.pushing), settings.training.environments)
     result = score(rollout, trained.actor, episodes, EVALUATION, seed, progress=True)
     if video is not None:
         film.write_video(film.record(rollout, trained.actor, seed), absolute(video))

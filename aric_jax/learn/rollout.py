@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from aric_jax.learn.critic import read_truth
+from aric_jax.learn.clues import make_clues
 from aric_jax.learn.head import Head, Params, Percept
 from aric_jax.learn.replay import Entry
 from aric_jax.learn.tac import Situation, explore
@@ -37,6 +37,7 @@ class Rollout:
 
     def __init__(self, env: PushEnv, head: Head, environments: int):
         self.env, self.head, self.environments = env, head, environments
+        self.clues = make_clues(env.task, env.pushing)
         self.act, self.advance = jax.jit(self._act), jax.jit(self._advance)
         self.simulate = jax.jit(env.engine.push) if env.engine.traceable else env.engine.push
         self._ended = batch.ended(env, environments)
@@ -48,7 +49,7 @@ class Rollout:
 
     def _situation(self, episode: batch.Episode, previous: Percept | None = None) -> Situation:
         percept = self.head.perceive(episode.observation, previous)
-        return Situation(percept, read_truth(self.env, episode.state, episode.observation))
+        return Situation(percept, self.clues.truth(self.env, episode.state, episode.observation))
 
     def _act(self, actor: Params, runner: Runner, exploring: jax.Array, active: jax.Array) -> Plan:
         def one(episode: batch.Episode, situation: Situation, noise: jax.Array, active: jax.Array) -> Plan:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import jax
@@ -31,7 +31,9 @@ class Score:
     diverged: int
     """Episodes whose simulation blew up. They count as failures."""
     objects: list[dict[str, Any]]
-    """The `name`, `episodes` and `success_rate` of each object."""
+    """The `name`, `episodes` and `success_rate` of each target."""
+    shapes: list[dict[str, Any]]
+    """The same for round targets, whose turning a mask cannot show, and for the others."""
 
 
 def episode_key(purpose: int, seed: int, number: int = 0) -> np.ndarray:
@@ -66,11 +68,15 @@ def score(rollout: Rollout, actor: Params, episodes: int, purpose: int, seed: in
             for total, happened in zip((success, pushes, refused, diverged), events, strict=True):
                 total[batch] += (happened & active)[:count]
             asset[batch] = np.where(active[:count], assets[:count, 0], asset[batch])
-    objects = [
-        {"name": each.properties.name, "episodes": int(mine.sum()), "success_rate": float(success[mine].mean())}
-        for index, each in enumerate(rollout.env.assets)
-        if (mine := asset == index).any()
-    ]
+
+    def rows(groups: Iterable[tuple[str, np.ndarray]]) -> list[dict[str, Any]]:
+        return [
+            {"name": name, "episodes": int(mine.sum()), "success_rate": float(success[mine].mean())}
+            for name, mine in groups
+            if mine.any()
+        ]
+
+    is_round = rollout.env.catalogue.is_round()[asset]
     return Score(
         success_rate=float(success.mean()),
         episodes=episodes,
@@ -78,5 +84,6 @@ def score(rollout: Rollout, actor: Params, episodes: int, purpose: int, seed: in
         mean_pushes=float(pushes.mean()),
         refused_share=float(refused.sum() / pushes.sum()),
         diverged=int(diverged.sum()),
-        objects=objects,
+        objects=rows((each.properties.name, asset == index) for index, each in enumerate(rollout.env.assets)),
+        shapes=rows([("round", is_round), ("not round", ~is_round)]),
     )

@@ -55,9 +55,9 @@ class Trainer:
 
     def __init__(self, config: RunConfig, env: PushEnv):
         self.config, self.env = config, env
-        cell, count = env.pushing.view.cell, config.training.environments
-        self.rollout = Rollout(env, config.make_head(cell), count)
-        self._tac = Tac(config.tac, self.rollout.head, PushCritic(config.training.critic_hidden, cell.workspace.size))
+        count = config.training.environments
+        self.rollout = Rollout(env, config.make_head(env.pushing), count)
+        self._tac = Tac(config.tac, self.rollout.head, PushCritic(config.training.critic_hidden, self.rollout.clues))
         self._learn = jax.jit(self._learn_from, donate_argnums=0)
         self._fused = jax.jit(self._round_on_device, donate_argnums=0)
         self._everyone = np.ones(count, bool)

@@ -15,17 +15,15 @@ import jax
 import numpy as np
 from tqdm import tqdm
 
-from aric_jax.assets.library import load_objects
-from aric_jax.formats.cell import load_cell
 from aric_jax.formats.errors import InputError
 from aric_jax.formats.files import PathLike, absolute
 from aric_jax.learn import film, report, workdir
 from aric_jax.learn.checkpoints import Checkpoints, Progress, Validation
 from aric_jax.learn.compile_cache import enable_compile_cache
-from aric_jax.learn.config import load_config
+from aric_jax.learn.config import load_config, load_setup
 from aric_jax.learn.curves import Curves
 from aric_jax.learn.scores import VALIDATION, score
-from aric_jax.learn.trainer import Trainer
+from aric_jax.learn.trainer import Tally, Trainer
 from aric_jax.tasks.env import PushEnv
 
 _FIRST_VALIDATION = 4000
@@ -66,9 +64,9 @@ def train(
     """Trains a policy, or resumes the run that is in `workdir`. SIGTERM and Ctrl-C take effect after a checkpoint.
 
     Args:
-        config: a preset's name or a YAML file.
+        config: a preset's name, a YAML file, or a Python file that defines a task.
         workdir: where the run is kept.
-        objects: asset folders or built-in names; by default, all built-in objects.
+        objects: asset folders or built-in names; by default, the task's built-in objects.
         cell: a cell file, or "virtual".
         seed: replaces the config's.
         max_seconds: stop in time to return by then. One round is always taken, however short the time.
@@ -81,13 +79,13 @@ def train(
         raise InputError("--max_seconds must be positive.")
     settings = load_config(config, {**(overrides or {}), **({} if seed is None else {"seed": seed})})
     enable_compile_cache()
-    env = PushEnv(settings, load_cell(cell), load_objects(objects), physics)
+    env = PushEnv(settings, load_setup(settings, cell, objects), physics)
     return _run(Trainer(settings, env), absolute(workdir), started, started + (max_seconds or math.inf))
 
 
 def _run(trainer: Trainer, folder: Path, started: float, deadline: float) -> Summary:
     with (
-        workdir.claim(folder, trainer.config, trainer.env.pushing.view.cell, trainer.env.assets),
+        workdir.claim(folder, trainer.config, trainer.env.setup),
         _signals_held() as interrupted,
         Checkpoints(folder / "checkpoints") as checkpoints,
     ):
@@ -98,7 +96,7 @@ def _run(trainer: Trainer, folder: Path, started: float, deadline: float) -> Sum
         if resumed_from < trainer.config.training.steps:
             with Curves(folder / "tensorboard", resumed_from) as curves:
                 run.learn(curves, deadline, interrupted)
-        if not interrupted.is_set() and time.time() + _FILM_SECONDS / 2 < deadline:
+        if not interrupted.is_set() and time.time() + _FILM_SECONDS - 1 < deadline:
             film.write_video(film.record(trainer.rollout, run.policy, seed=0), folder / report.ROLLOUTS)
         page = report.write_report(folder, trainer.config, trainer.env, run.progress)
     progress = run.progress
@@ -127,24 +125,28 @@ class _Run:
             self._learning, self.progress = trainer.fresh(), Progress()
             self.policy = self._averaged_actor()
         self._origin = started - self.progress.seconds
-        self._saved_at, self._validation_seconds = started, 0.0
+        self._saved_at, self._validation_seconds = started, 1.0
 
     def learn(self, curves: Curves, deadline: float, interrupted: threading.Event) -> None:
         collecting, steps = self._trainer.start(self.progress.env_steps), self._settings.steps
         # A short budget is spent on learning, and goes without the film.
         deadline -= _CLOSING_SECONDS + _FILM_SECONDS * (deadline - time.time() > 4 * _FILM_SECONDS)
         with tqdm(desc="Training", total=steps, initial=self.progress.env_steps, unit=" pushes", mininterval=1) as bar:
-            last = False
+            last, quickest_round = False, math.inf
             while not last:
+                begun = time.time()
                 self._learning, collecting, tally = self._trainer.round(self._learning, collecting)
+                quickest_round = min(quickest_round, time.time() - begun)
                 self._update(
                     env_steps=self.progress.env_steps + int(tally.counts.pushes),
                     updates=self.progress.updates + int(tally.updates),
                     diverged=self.progress.diverged + int(tally.counts.diverged),
                 )
-                self._check_finite(tally.metrics)
+                self._check_finite(tally)
                 bar.update(min(int(tally.counts.pushes), steps - bar.n))
-                late = time.time() + self._validation_seconds > deadline
+                # What follows the last round: a validation, and perhaps first one that is due now.
+                closing = (1.2 + self._validation_is_due()) * self._validation_seconds
+                late = time.time() + closing + min(quickest_round, 2) > deadline
                 last = self.progress.env_steps >= steps or late or interrupted.is_set()
                 if point := curves.add(tally, self.progress.env_steps, flush=last):
                     self._update(curves=(*self.progress.curves[:: 1 + (len(self.progress.curves) > 1000)], point))
@@ -154,8 +156,11 @@ class _Run:
                     bar.set_postfix_str(f"success {validation.success_rate:.1%}", refresh=False)
                 self._save_if_due(ahead=math.inf if last else 0)
 
-    def _check_finite(self, metrics: Any) -> None:
-        if not np.isfinite(metrics).all():
+    def _check_finite(self, tally: Tally) -> None:
+        for name, total in tally.counts.terms.items():
+            if not np.isfinite(total):
+                raise InputError(f"the reward term '{name}' was NaN or infinite at step {self.progress.env_steps}.")
+        if not np.isfinite(tally.metrics).all():
             raise InputError(
                 f"learning blew up at step {self.progress.env_steps}; the checkpoints before it are kept. "
                 "Try a lower --config.tac.learning_rate in a new workdir."

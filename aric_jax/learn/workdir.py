@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import filelock
-import yaml
 
 from aric_jax.formats.asset import Asset
 from aric_jax.formats.cell import Cell
@@ -17,6 +16,7 @@ from aric_jax.formats.schema import read_document, to_yaml
 from aric_jax.learn import bundle
 from aric_jax.learn.checkpoints import Checkpoints
 from aric_jax.learn.config import RunConfig
+from aric_jax.tasks.env import Setup
 
 MARKER = "config.yaml"
 
@@ -24,7 +24,7 @@ _LOCK = ".aric-lock"
 
 
 @contextlib.contextmanager
-def claim(folder: Path, config: RunConfig, cell: Cell, assets: list[Asset]) -> Iterator[None]:
+def claim(folder: Path, config: RunConfig, setup: Setup) -> Iterator[None]:
     """Locks a workdir for one process, and either sets it up or checks that it holds this same run."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"--workdir={folder} is a file.")
@@ -38,30 +38,32 @@ def claim(folder: Path, config: RunConfig, cell: Cell, assets: list[Asset]) -> I
         except filelock.Timeout:
             raise InputError(f"--workdir={folder} is in use by another training process.") from None
         if (folder / MARKER).exists():
-            _check_same_run(folder, config, cell, assets)
+            _check_same_run(folder, config, setup)
         else:
-            bundle.copy_assets(assets, folder)
-            write_text(folder / "cell.yaml", to_yaml(cell))
+            bundle.copy_assets(setup, folder)
+            write_text(folder / "cell.yaml", to_yaml(setup.cell))
         write_text(folder / MARKER, to_yaml(config))
         yield
 
 
-def _stored_run(folder: Path) -> tuple[RunConfig, Cell, list[Asset]]:
-    assets = bundle.copied_assets(folder, len(list((folder / "objects").glob("*/asset.json"))))
-    return read_document(RunConfig, folder / MARKER), read_document(Cell, folder / "cell.yaml"), assets
+def _stored_run(folder: Path) -> tuple[RunConfig, Setup]:
+    config, cell = read_document(RunConfig, folder / MARKER), read_document(Cell, folder / "cell.yaml")
+    return config, bundle.copied_setup(folder, config, cell, len(list((folder / "objects").glob("*/asset.json"))))
 
 
-def _describe(config: RunConfig, cell: Cell, assets: list[Asset]) -> dict[str, Any]:
-    def shape(asset: Asset) -> str:
-        return hashlib.sha256((asset.path / "visual.obj").read_bytes()).hexdigest()[:8]
+def _describe(config: RunConfig, setup: Setup) -> dict[str, Any]:
+    def summary(asset: Asset) -> dict[str, Any]:
+        shape = hashlib.sha256((asset.path / "visual.obj").read_bytes()).hexdigest()[:8]
+        return asset.properties.model_dump(include={"name", "mass", "friction", "fit"}) | {"shape": shape}
 
-    objects = [
-        f"{a.properties.name}: shape {shape(a)}, {a.properties.mass:g} kg, friction {a.properties.friction:g}"
-        for a in assets
-    ]
-    settings = yaml.safe_load(to_yaml(config))
+    settings = config.model_dump(mode="json")
     del settings["training"]["steps"]
-    return {"config": settings, "cell": cell.model_dump(mode="json"), "objects": objects}
+    return {
+        "config": settings,
+        "cell": setup.cell.model_dump(mode="json"),
+        "objects": {"count": len(setup.assets)} | dict(enumerate(map(summary, setup.assets))),
+        "tool": summary(setup.tool) if setup.tool else None,
+    }
 
 
 def _differences(old: Any, new: Any, name: str) -> Iterator[str]:
@@ -72,8 +74,8 @@ def _differences(old: Any, new: Any, name: str) -> Iterator[str]:
         yield f"{name} was {str(old)[:200]}, and is now {str(new)[:200]}"
 
 
-def _check_same_run(folder: Path, config: RunConfig, cell: Cell, assets: list[Asset]) -> None:
-    if changes := list(_differences(_describe(*_stored_run(folder)), _describe(config, cell, assets), "")):
+def _check_same_run(folder: Path, config: RunConfig, setup: Setup) -> None:
+    if changes := list(_differences(_describe(*_stored_run(folder)), _describe(config, setup), "")):
         raise InputError(
             f"--workdir={folder} holds a run with a different config: {'; '.join(changes[:5])}. "
             "Repeat its settings to resume it, or choose a new workdir."
@@ -86,10 +88,10 @@ def read_policy(folder: Path) -> bundle.Bundle:
         return bundle.read_bundle(folder)
     if not (folder / MARKER).is_file():
         raise InputError(f"{folder} is neither a workdir of `aric train` nor a bundle of `aric export`.")
-    config, cell, assets = _stored_run(folder)
-    restored = Checkpoints(folder / "checkpoints").restore(policy=bundle.blank_actor(config, cell))
+    config, setup = _stored_run(folder)
+    restored = Checkpoints(folder / "checkpoints").restore(policy=bundle.blank_actor(config, setup))
     if restored is None:
         raise InputError(f"{folder} has no checkpoint yet. Run `aric train` on it for longer.")
     items, progress = restored
     steps, success = (best.env_steps, best.success_rate) if (best := progress.best) else (progress.env_steps, None)
-    return bundle.Bundle(config, cell, assets, items["policy"], steps, success)
+    return bundle.Bundle(config, setup, items["policy"], steps, success)

@@ -8,6 +8,7 @@ import math
 from typing import Any, NamedTuple, Protocol
 
 import jax
+import numpy as np
 
 from aric_jax.formats.schema import Count, NonNegative, Positive, Section
 
@@ -29,6 +30,8 @@ class Physics(Section):
     """How long to wait for objects to stop. A scene that still moves then cannot count as a success."""
     rolling_resistance: NonNegative = 0.0004
     """Torque against turning, over the object's weight, in metres."""
+    even_support: bool = True
+    """Whether a flat, wide base spreads its weight. If not, it bears at its corners as in stock MuJoCo."""
 
     @property
     def leg_seconds(self) -> float:
@@ -42,20 +45,19 @@ class Physics(Section):
         return max(round(length / (self.pusher_speed * self.leg_seconds)), 1)
 
 
-class Rod(NamedTuple):
-    """The pusher: an upright capsule."""
-
-    radius: float
-    bottom: float  # above the table
-    length: float
-
-
 class Objects(NamedTuple):
-    asset: jax.Array  # (..., slots) index into the catalogue
+    asset: jax.Array  # (..., slots) index into the catalogue; -1 for an empty slot, which must lie `parked`
     pose: jax.Array  # (..., slots, 7) of the body frame
     mass: jax.Array  # (..., slots)
     table_friction: jax.Array  # (..., slots)
-    pusher_friction: jax.Array  # (..., slots)
+    pusher_friction: jax.Array  # (..., slots); between two objects, the larger holds
+    pads: jax.Array  # (..., slots, 4, 3) from `support.pads`
+    pad_grip: jax.Array  # (..., slots, 4)
+
+
+def parked(slots: int) -> np.ndarray:
+    """Returns (slots, 7) poses in mid-air, far from everything and from each other."""
+    return np.array([[-5 - 2 * slot, 0, 2, 1, 0, 0, 0] for slot in range(slots)], np.float32)
 
 
 class Stroke(NamedTuple):
@@ -69,6 +71,7 @@ class Outcome(NamedTuple):
     pose: jax.Array  # (..., slots, 7)
     at_rest: jax.Array  # (...)
     diverged: jax.Array  # (...) the simulation blew up, and `pose` means nothing
+    dropped: jax.Array  # (...) the tool was overloaded, which ended the stroke
     path: jax.Array  # (..., frames, slots, 7) poses after each simulated leg, the last repeated; for videos
 
 

@@ -7,13 +7,16 @@ import jax
 
 from aric_jax.formats.asset import Asset
 from aric_jax.formats.errors import InputError, suggestion
-from aric_jax.sim.engine import Engine, Physics, Rod
+from aric_jax.sim.engine import Engine, Physics
+from aric_jax.sim.pusher import Pusher
 
 ENGINES = ("auto", "native", "mjx", "warp")
 
 
-def make_engine(name: str, assets: Sequence[Asset], physics: Physics, rod: Rod, slots: int, legs: int) -> Engine:
-    """Returns an engine for scenes of `slots` objects and strokes of up to `legs` legs."""
+def make_engine(
+    name: str, assets: Sequence[Asset], physics: Physics, pusher: Pusher, slots: int, frames: int
+) -> Engine:
+    """Returns an engine for scenes of `slots` objects that records `frames` poses of each push."""
     if name not in ENGINES:
         raise InputError(f"unknown --physics={name}. {suggestion(name, ENGINES)}")
     if name == "warp" and importlib.util.find_spec("warp") is None:
@@ -22,7 +25,7 @@ def make_engine(name: str, assets: Sequence[Asset], physics: Physics, rod: Rod, 
     if name == "native" or (name == "auto" and jax.default_backend() == "cpu"):
         from aric_jax.sim.native import NativeEngine
 
-        return NativeEngine(assets, physics, rod, slots, legs)
+        return NativeEngine(assets, physics, pusher, slots, frames)
     from aric_jax.sim.mjx_engine import MjxEngine
 
-    return MjxEngine(assets, physics, rod, slots, legs, warp=name == "warp")
+    return MjxEngine(assets, physics, pusher, slots, frames, warp=name == "warp")

@@ -11,10 +11,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from aric_jax.formats.asset import Asset
-from aric_jax.sim import engine, proxies, scene
+from aric_jax.sim import engine, scene
 from aric_jax.sim.catalogue import body_inertia
-from aric_jax.sim.engine import Outcome, Physics, Rod, Stroke
+from aric_jax.sim.engine import Outcome, Physics, Stroke
 from aric_jax.sim.mapping import each_scene
+from aric_jax.sim.proxies import Proxies
+from aric_jax.sim.pusher import Pusher
 
 with contextlib.redirect_stdout(sys.stderr):  # MJX prints a note when Warp is not installed
     from mujoco import mjx
@@ -37,13 +39,14 @@ class _Progress(NamedTuple):
 class MjxEngine:
     traceable = True
 
-    def __init__(self, assets: Sequence[Asset], physics: Physics, rod: Rod, slots: int, legs: int, warp: bool = False):
+    def __init__(
+        self, assets: Sequence[Asset], physics: Physics, pusher: Pusher, slots: int, frames: int, warp: bool = False
+    ):
         self.name = "warp" if warp else "mjx"
-        self._physics, self._rod, self._slots, self._frames = physics, rod, slots, legs + physics.settle_legs
-        self._shapes = proxies.make_shapes(assets)
+        self._physics, self._pusher, self._slots, self._frames = physics, pusher, slots, frames
         self._inertia = jnp.asarray(np.stack([body_inertia(asset) for asset in assets]), jnp.float32)
-        spec = scene.make_spec(physics, rod, slots)
-        proxies.add_spheres(spec, slots)
+        spec = scene.make_spec(physics, pusher, slots)
+        self._proxies = Proxies(spec, assets, pusher, slots)
         self._source = scene.compile_scene(spec, physics)
         self._model = mjx.put_model(self._source, impl="warp" if warp else "jax")
 
@@ -64,23 +67,22 @@ class MjxEngine:
         )
 
     def _push_one(self, data: Any, stroke: Stroke) -> Outcome:
-        physics, objects = self._physics, stroke.objects
-        fields = scene.inertial_fields(physics, objects.mass, self._inertia[objects.asset])
-        friction = proxies.frictions(objects.table_friction, objects.pusher_friction)
-        model = self._model.replace(
-            geom_friction=self._model.geom_friction.at[2:, 0].set(friction),
-            **{name: value for name, value in fields.items() if hasattr(self._model, name)},
-        )
+        physics, objects, rails = self._physics, stroke.objects, scene.rails(self._pusher)
+        fields = scene.inertial_fields(physics, rails, objects.mass, self._inertia[objects.asset])
+        model = self._model.replace(**{name: value for name, value in fields.items() if hasattr(self._model, name)})
+        still = jnp.zeros(rails + 6 * self._slots)
+        start = _Motion(jnp.concatenate([jnp.zeros(rails), objects.pose.ravel()]), still, still)
 
         def per_slot(field: jax.Array) -> jax.Array:
-            return field[1:].reshape(self._slots, -1)
+            return field[rails:].reshape(self._slots, -1)
 
         def step(_: int, motion: _Motion) -> _Motion:
-            seat = functools.partial(proxies.seat, self._shapes, self._rod, pusher_x=motion.qpos[0])
-            spheres = jax.vmap(seat)(objects.asset, per_slot(motion.qpos))
-            seated = model.replace(geom_pos=jnp.concatenate([model.geom_pos[:2], spheres.reshape(-1, 3)]))
-            after = mjx.step(seated, data.replace(**motion._asdict()))
+            seats = self._proxies.fields(self._source, objects._replace(pose=per_slot(motion.qpos)), motion.qpos[0])
+            after = mjx.step(model.replace(**seats), data.replace(**motion._asdict()))
             return _Motion(after.qpos, after.qvel, after.qacc_warmstart)
+
+        def keep_parked(now: jax.Array, at_start: jax.Array) -> jax.Array:
+            return now.at[rails:].set(jnp.where(objects.asset[:, None] < 0, per_slot(at_start), per_slot(now)).ravel())
 
         def unfinished(progress: _Progress) -> jax.Array:
             _, leg, outcome = progress
@@ -88,17 +90,23 @@ class MjxEngine:
 
         def run_leg(progress: _Progress) -> _Progress:
             motion, leg, outcome = progress
-            pushing = leg < stroke.legs
+            pushing = (leg < stroke.legs) & ~outcome.dropped
             x = jnp.where(pushing, stroke.end - (stroke.legs - leg) * stroke.speed * physics.leg_seconds, engine.LIFTED)
-            motion = motion._replace(qpos=motion.qpos.at[0].set(x), qvel=motion.qvel.at[0].set(stroke.speed))
-            motion = jax.lax.fori_loop(0, physics.steps_per_leg, step, motion)
+            along = np.eye(rails)[0]
+            qpos, qvel = motion.qpos.at[:rails].set(x * along), motion.qvel.at[:rails].set(stroke.speed * along)
+            motion = jax.lax.fori_loop(0, physics.steps_per_leg, step, motion._replace(qpos=qpos, qvel=qvel))
+            motion = jax.tree.map(keep_parked, motion, start)
             pose, velocity, acceleration = map(per_slot, motion)
-            path = jnp.where(jnp.arange(self._frames)[:, None, None] >= leg, pose, outcome.path)
-            at_rest = ~pushing & engine.is_at_rest(velocity, acceleration)
-            return _Progress(motion, leg + 1, Outcome(pose, at_rest, engine.has_diverged(pose, velocity), path))
+            outcome = Outcome(
+                pose=pose,
+                at_rest=~pushing & engine.is_at_rest(velocity, acceleration),
+                diverged=engine.has_diverged(pose, velocity),
+                dropped=outcome.dropped
+                | scene.is_overloaded(self._pusher, physics, objects.mass, stroke.speed, motion.qvel),
+                path=jnp.where(jnp.arange(self._frames)[:, None, None] >= leg, pose, outcome.path),
+            )
+            return _Progress(motion, leg + 1, outcome)
 
-        still = jnp.zeros(1 + 6 * self._slots)
-        motion = _Motion(jnp.concatenate([jnp.zeros(1), objects.pose.ravel()]), still, still)
-        path = jnp.broadcast_to(objects.pose, (self._frames, *objects.pose.shape))
-        untouched = Outcome(objects.pose, stroke.legs == 0, jnp.array(False), path)
-        return jax.lax.while_loop(unfinished, run_leg, _Progress(motion, jnp.array(0), untouched)).outcome
+        path, no = jnp.broadcast_to(objects.pose, (self._frames, *objects.pose.shape)), jnp.array(False)
+        untouched = Outcome(objects.pose, stroke.legs == 0, no, no, path)
+        return jax.lax.while_loop(unfinished, run_leg, _Progress(start, jnp.array(0), untouched)).outcome

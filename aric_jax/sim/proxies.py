@@ -1,13 +1,12 @@
 """Collision proxies for MJX, whose cost grows with every pair of geoms that could touch.
 
-Each object has only a few small spheres. Before every step they are seated where the object can touch: eight at the
-bottoms of its lowest feet, and two probes just under the surface that is nearest to the pusher. MuJoCo then
-collides them as usual. Every object has the same spheres, so different objects share one compiled batch.
+Bodies have only a few small spheres, which are seated before every step where they can touch: under an object's lowest
+feet, nearest to the rod, and in pairs where two bodies are nearest to each other. MuJoCo then collides them as usual.
+Every object has the same spheres, so different objects share one compiled batch.
 """
 
 import itertools
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,75 +15,110 @@ import numpy as np
 
 from aric_jax.formats.asset import Asset
 from aric_jax.sim import rotations, scene
-from aric_jax.sim.catalogue import make_catalogue
-from aric_jax.sim.engine import Rod
+from aric_jax.sim.engine import Objects
+from aric_jax.sim.fields import FAR, Fields, make_fields
+from aric_jax.sim.mapping import stored
+from aric_jax.sim.pusher import Pusher, Rod, Tool
+from aric_jax.sim.support import PAD_RADIUS
 
-_RADIUS = 0.003
-_FAR = 10.0
-_FEET = 8
+_RADIUS = 0.004
+_SOLES = 8
 _ROD_SAMPLES = 16
-_PROBES = 2
-_CORNERS = np.array(list(itertools.product((0, 1), repeat=3)))
+_SURFACE_SAMPLES = 192
+_PROBES = 2  # at the closest approach, and at the closest that lies well apart from it
+_CONTACTS_PER_OBJECT = 6
 
 
-class Shapes(NamedTuple):
-    feet: jax.Array  # (assets, 4, feet)
-    field: jax.Array  # (assets, n, n, n, 4)
-    field_bounds: jax.Array  # (assets, 2, 3)
+class Proxies:
+    """Adds the spheres to a spec. Body 0 is the pusher, and the slots follow."""
+
+    def __init__(self, spec: mujoco.MjSpec, assets: Sequence[Asset], pusher: Pusher, slots: int):
+        self._pusher, holds_tool = pusher, isinstance(pusher, Tool)
+        shapes = [*assets, pusher.asset] if isinstance(pusher, Tool) else assets
+        self._fields: Fields = make_fields(shapes)
+        self._samples = np.stack([shape.collision.points[:_SURFACE_SAMPLES].T for shape in shapes])
+        feet = [asset.collision.feet for asset in assets]
+        self._feet = np.tile(
+            np.array([[0], [0], [0], [-1]], np.float32), (len(assets), 1, max(_SOLES, *map(len, feet)))
+        )
+        for padded, own in zip(self._feet, feet, strict=True):
+            padded[:, : len(own)] = own.T
+
+        self._spec, self._count = spec, 0
+        self._bodies = [spec.body("pusher"), *(spec.body(f"slot{slot}") for slot in range(slots))]
+        for body in range(1, slots + 1):
+            for touches in [scene.TABLE] * _SOLES + [scene.PUSHER] * _PROBES * (not holds_tool):
+                self._add_sphere(body, touches)
+        self._pairs = np.array(list(itertools.permutations(range(not holds_tool, slots + 1), 2)), int).reshape(-1, 2)
+        for pair in np.repeat(self._pairs, _PROBES, axis=0):
+            first, second = (self._add_sphere(body, 0) for body in pair)
+            geom = spec.default.geom
+            spec.add_pair(name=first, geomname1=first, geomname2=second, solref=geom.solref, solimp=geom.solimp)
+        if slots > 1:
+            spec.add_numeric(name="max_contact_points", data=[_CONTACTS_PER_OBJECT * slots + 4], size=1)
+
+    def _add_sphere(self, body: int, touches: int) -> str:
+        name, self._count = str(self._count), self._count + 1
+        self._bodies[body].add_geom(name=name, size=[_RADIUS, 0, 0], pos=[1, 0, 0], contype=0, conaffinity=touches)
+        return name
+
+    def fields(self, model: mujoco.MjModel, objects: Objects, pusher_x: jax.Array) -> dict[str, jax.Array]:
+        """Returns the fields of the compiled model that seat the spheres for the next step of one scene."""
+        positions, frictions = jax.vmap(self._own_spheres, (0, None))(objects, pusher_x)
+        seats, changed = positions.reshape(-1, 3), {}
+        if len(self._pairs):
+            seats = jnp.concatenate([seats, self._paired_spheres(objects, pusher_x)])
+            sliding = jnp.append(jnp.zeros(1), objects.pusher_friction)[self._pairs].max(axis=1)
+            # The compiler sorts pairs. Each is named after its first sphere.
+            order = [(int(model.pair(index).name) - frictions.size) // (2 * _PROBES) for index in range(model.npair)]
+            changed["pair_friction"] = jnp.zeros((model.npair, 5)).at[:, :2].set(sliding[np.array(order), None])
+        geoms = np.array([model.geom(str(number)).id for number in range(self._count)])
+        return changed | {
+            "geom_pos": jnp.asarray(model.geom_pos, jnp.float32).at[geoms].set(seats),
+            "geom_friction": jnp.zeros((model.ngeom, 3)).at[geoms[: frictions.size], 0].set(frictions.ravel()),
+        }
+
+    def _own_spheres(self, one: Objects, pusher_x: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """Returns where an object's soles and rod probes sit in its body frame, and their frictions."""
+        body_from_world = rotations.matrix(one.pose[3:]).T
+        up = body_from_world[:, 2]
+        pads = jnp.vstack([one.pads.T, jnp.full(4, PAD_RADIUS)])
+        feet = jnp.hstack([pads, jnp.asarray(self._feet)[one.asset]])
+        lowest = jax.lax.top_k(feet[3] - (feet[:3] * up[:, None]).sum(axis=0), _SOLES)[1]
+        seats = feet[:3, lowest].T + up * (_RADIUS - feet[3, lowest])[:, None]
+        frictions = one.table_friction * jnp.where(lowest < 4, one.pad_grip[jnp.minimum(lowest, 3)], 1)
+        if not isinstance(rod := self._pusher, Rod):
+            return seats, frictions
+        heights = rod.bottom + rod.radius + rod.length * np.linspace(0, 1, _ROD_SAMPLES) ** 1.7
+        axis = jnp.stack([jnp.full(_ROD_SAMPLES, pusher_x), jnp.zeros(_ROD_SAMPLES), heights]) - one.pose[:3, None]
+        axis = jnp.stack(rotations.rotate(body_from_world, axis), axis=1)
+        distance, outward = self._fields.at(one.asset, axis)
+        probes = (axis - (distance + _RADIUS)[:, None] * outward)[_closest(distance, list(axis.T), apart=0.02)]
+        return jnp.vstack([seats, probes]), jnp.append(frictions, jnp.full(_PROBES, one.pusher_friction))
+
+    def _paired_spheres(self, objects: Objects, pusher_x: jax.Array) -> jax.Array:
+        """Seats a sphere just inside each of two bodies, where the first one's surface is nearest to the second."""
+        held = self._pusher.pose if isinstance(self._pusher, Tool) else np.zeros(7)
+        poses = jnp.vstack([jnp.asarray(held).at[0].add(pusher_x), objects.pose])
+        shapes = jnp.append(jnp.array([len(self._samples) - 1]), objects.asset)
+        turns = rotations.matrix(poses[:, 3:])
+
+        def seat(first: jax.Array, second: jax.Array) -> jax.Array:
+            turn = rotations.compose(turns[second].T, turns[first])
+            shift = rotations.compose(poses[first, :3] - poses[second, :3], turns[second])
+            samples = jnp.asarray(self._samples)[shapes[first]]
+            turn, shift, samples = stored((turn, shift, samples))
+            there = stored([part + shift[i] for i, part in enumerate(rotations.rotate(turn, samples))])
+            chosen = _closest(self._fields.roughly_at(shapes[second], there), there, apart=0.012)
+            points = jnp.stack([part[chosen] for part in there], axis=1)
+            distance, outward = self._fields.at(shapes[second], points)
+            on_first = samples[:, chosen].T + _RADIUS * rotations.compose(outward, turn)
+            return jnp.stack([on_first, points - (distance + _RADIUS)[:, None] * outward], axis=1)
+
+        return jax.vmap(seat)(*self._pairs.T).reshape(-1, 3)
 
 
-def make_shapes(assets: Sequence[Asset]) -> Shapes:
-    return Shapes(
-        feet=jnp.asarray(make_catalogue(assets).feet),
-        field=jnp.asarray(np.stack([asset.collision.field for asset in assets])),
-        field_bounds=jnp.asarray(np.stack([asset.collision.field_bounds for asset in assets]), jnp.float32),
-    )
-
-
-def add_spheres(spec: mujoco.MjSpec, slots: int) -> None:
-    for slot in range(slots):
-        for touches in [scene.TABLE] * _FEET + [scene.PUSHER] * _PROBES:
-            spec.body(f"slot{slot}").add_geom(size=[_RADIUS, 0, 0], pos=[1, 0, 0], contype=0, conaffinity=touches)
-
-
-def frictions(table: jax.Array, pusher: jax.Array) -> jax.Array:
-    """Returns each sphere's friction from the (slots,) values of the objects."""
-    return jnp.stack([table] * _FEET + [pusher] * _PROBES, axis=1).ravel()
-
-
-def seat(shapes: Shapes, rod: Rod, asset: jax.Array, pose: jax.Array, pusher_x: jax.Array) -> jax.Array:
-    """Returns the (spheres, 3) positions of one object's spheres in its body frame."""
-    body_from_world = rotations.matrix(pose[3:]).T
-    heights = rod.bottom + rod.radius + rod.length * np.linspace(0, 1, _ROD_SAMPLES) ** 1.7
-    axis = jnp.stack([jnp.full(_ROD_SAMPLES, pusher_x), jnp.zeros(_ROD_SAMPLES), heights]) - pose[:3, None]
-    probes = _probes(shapes, asset, jnp.stack(rotations.rotate(body_from_world, axis), axis=1))
-    return jnp.concatenate([_soles(shapes.feet[asset], body_from_world[:, 2]), probes])
-
-
-def _soles(feet: jax.Array, up: jax.Array) -> jax.Array:
-    """Seats spheres at the bottoms of the lowest feet."""
-    lowest = jax.lax.top_k(feet[3] - (feet[:3] * up[:, None]).sum(axis=0), _FEET)[1]
-    return feet[:3, lowest].T + up * (_RADIUS - feet[3, lowest])[:, None]
-
-
-def _probes(shapes: Shapes, asset: jax.Array, axis: jax.Array) -> jax.Array:
-    """Seats one probe at the rod's closest approach, and one at the closest approach well above or below it."""
-    distance, outward = lookup(shapes, asset, axis)
+def _closest(distance: jax.Array, points: list[jax.Array], apart: float) -> jax.Array:
     first = jnp.argmin(distance)
-    apart = jnp.sum((axis - axis[first]) ** 2, axis=1) > 0.02**2
-    chosen = jnp.stack([first, jnp.argmin(jnp.where(apart, distance, _FAR))])
-    return (axis - (distance + _RADIUS)[:, None] * outward)[chosen]
-
-
-def lookup(shapes: Shapes, asset: jax.Array, points: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """Returns the distance of (n, 3) points from an object's surface, and the direction away from it."""
-    low, high = shapes.field_bounds[asset]
-    last = shapes.field.shape[1] - 1
-    grid = (points - low) / (high - low) * last
-    cell = jnp.clip(jnp.floor(grid), 0, last - 1)
-    weights = jnp.prod(jnp.where(_CORNERS, (grid - cell)[:, None], 1 - (grid - cell)[:, None]), axis=-1)
-    i, j, k = jnp.moveaxis(cell.astype(jnp.int32)[:, None] + _CORNERS, -1, 0)
-    value = jnp.sum(weights[..., None] * shapes.field.at[asset, i, j, k].get(mode="promise_in_bounds"), axis=1)
-    inside = jnp.all((grid >= 0) & (grid <= last), axis=1)
-    outward = value[:, 1:] * jax.lax.rsqrt(jnp.sum(value[:, 1:] ** 2, axis=1, keepdims=True) + 1e-12)
-    return jnp.where(inside, value[:, 0], _FAR), jnp.where(inside[:, None], outward, jnp.array([0.0, 0, 1]))
+    elsewhere = sum((part - part[first]) ** 2 for part in points) > apart**2
+    return jnp.stack([first, jnp.argmin(jnp.where(elsewhere, distance, FAR))])

@@ -1,7 +1,7 @@
 """What changes from one episode to the next, unknown to the policy."""
 
 from collections.abc import Sequence
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,9 +10,12 @@ import pydantic
 
 from aric_jax.formats.asset import Asset
 from aric_jax.formats.schema import NonNegative, Range, Section
-from aric_jax.sim import render, rotations
+from aric_jax.sim import render, rotations, support
+from aric_jax.sim.catalogue import Rest
 
 Fraction = Annotated[float, pydantic.Field(ge=0, le=1)]
+
+_LEAST_FIT_RANGE = 0.1  # many pushes make a fit surer than the model deserves
 
 
 class Randomisation(Section):
@@ -20,6 +23,8 @@ class Randomisation(Section):
     """Against the table and, drawn separately, against the pusher."""
     given_friction_scale: Range = (0.8, 1.25)
     """Around the table friction of an asset that has been given one."""
+    fit_spreads: NonNegative = 2.0
+    """How many standard deviations the values that `aric identify` fitted may stray."""
     mass_scale: Range = (0.5, 2.0)
     guessed_mass_scale: Range = (0.2, 5.0)
     camera_shift: NonNegative = 0.01
@@ -42,7 +47,7 @@ class Dice:
         start, self._used = self._used, self._used + int(np.prod(shape))
         if self._used > len(self._numbers):
             raise ValueError(f"an episode may draw at most {len(self._numbers)} random numbers")
-        return low + jnp.subtract(high, low) * self._numbers[start : self._used].reshape(shape)
+        return jnp.add(low, jnp.subtract(high, low) * self._numbers[start : self._used].reshape(shape))
 
     def below(self, limit: jax.typing.ArrayLike, shape: tuple[int, ...] = ()) -> jax.Array:
         return jnp.minimum(self.uniform(0, limit, shape).astype(jnp.int32), jnp.subtract(limit, 1))
@@ -52,6 +57,8 @@ class Materials(NamedTuple):
     mass: jax.Array  # (slots,)
     table_friction: jax.Array
     pusher_friction: jax.Array
+    pads: jax.Array
+    pad_grip: jax.Array
 
 
 class Look(NamedTuple):
@@ -66,17 +73,32 @@ class Look(NamedTuple):
         return calibrated._replace(rotation=rotation, position=calibrated.position + self.camera_shift)
 
 
-def draw_materials(dice: Dice, config: Randomisation, assets: Sequence[Asset], asset: jax.Array) -> Materials:
-    masses, frictions = [], []
-    for properties in (each.properties for each in assets):
-        guessed, default = properties.sources.mass == "guessed", properties.sources.friction == "default"
-        masses.append(properties.mass * np.array(config.guessed_mass_scale if guessed else config.mass_scale))
-        frictions.append(config.friction if default else properties.friction * np.array(config.given_friction_scale))
-    return Materials(
-        mass=jnp.exp(dice.uniform(*jnp.asarray(np.log(masses))[asset].T, shape=asset.shape)),
-        table_friction=dice.uniform(*jnp.asarray(np.array(frictions))[asset].T, shape=asset.shape),
-        pusher_friction=dice.uniform(*config.friction, asset.shape),
-    )
+def _ranges(config: Randomisation, asset: Asset) -> list[Any]:
+    """Returns the bounds of mass, table friction, pusher friction, support and the friction centre's three parts."""
+    properties, fit = asset.properties, asset.properties.fit
+    guessed, default = properties.sources.mass == "guessed", properties.sources.friction == "default"
+    ranges = [
+        np.log(properties.mass * np.array(config.guessed_mass_scale if guessed else config.mass_scale)),
+        config.friction if default else properties.friction * np.array(config.given_friction_scale),
+    ]
+    if fit is None:
+        return [*ranges, config.friction, (1, 1), *np.zeros((3, 2))]
+    sides = np.array([-1, 1])
+    for estimate in (fit.pusher_friction, fit.support):
+        ranges.append(estimate.value * np.exp(sides * max(config.fit_spreads * estimate.spread, _LEAST_FIT_RANGE)))
+    centre = np.array(fit.friction_centre) @ asset.collision.asset_from_body[:3, :3]
+    return [*ranges, *(centre[:, None] + sides * config.fit_spreads * fit.friction_centre_spread)]
+
+
+def draw_materials(
+    dice: Dice, config: Randomisation, assets: Sequence[Asset], asset: jax.Array, rest: Rest
+) -> Materials:
+    """Takes each slot's asset, and how it lies."""
+    low, high = jnp.moveaxis(jnp.asarray(np.array([_ranges(config, each) for each in assets]))[asset], -1, 0)
+    values = dice.uniform(low, high, low.shape)
+    fitted = jnp.asarray(rest.fitted) > 0
+    pads = support.pads(rest.base, jnp.where(fitted, values[:, 3], 1), fitted[:, None] * values[:, 4:])
+    return Materials(jnp.exp(values[:, 0]), values[:, 1], values[:, 2], *pads)
 
 
 def draw_look(dice: Dice, config: Randomisation, slots: int) -> Look:

@@ -52,7 +52,7 @@ def rotate(rotation: jax.Array, vectors: Iterable[jax.Array]) -> list[jax.Array]
     ]
 
 
-def compose(a: jax.Array, b: jax.Array) -> jax.Array:
+def compose(a: ArrayLike, b: ArrayLike) -> jax.Array:
     return jnp.matmul(a, b, precision="highest")
 
 

@@ -6,13 +6,14 @@ from collections.abc import Sequence
 import jax
 import jax.numpy as jnp
 import numpy as np
+import numpy.typing as npt
 from PIL import Image, ImageDraw
 
 from aric_jax.formats.asset import Asset
 from aric_jax.formats.textured_mesh import TexturedMesh
 from aric_jax.sim import render, rotations
 from aric_jax.sim.catalogue import body_visual
-from aric_jax.sim.engine import Rod
+from aric_jax.sim.pusher import Pusher, Rod
 from aric_jax.sim.surfels import make_surfels, stack_surfels
 
 SHAPE = (272, 256)
@@ -22,16 +23,16 @@ _TABLE, _WORKSPACE, _GOAL = (214, 217, 222), (240, 239, 234), (126, 207, 148)
 
 
 class Stage:
-    """Bodies are numbered as `assets` are; the fingertips come after them."""
+    """Bodies are numbered as `assets` are; the pusher, in the stroke's frame, comes after them."""
 
-    def __init__(self, assets: Sequence[Asset], rod: Rod, workspace: np.ndarray):
+    def __init__(self, assets: Sequence[Asset], pusher: Pusher, workspace: np.ndarray):
         self._workspace, size = workspace, float(workspace.max())
         focal = 1.9 * SHAPE[1]
         self._camera = render.look_at(size * np.array([0, -1.45, 1.8]), np.array([0, 0.09 * size, 0.02]), focal, SHAPE)
         self._light = render.daylight()._replace(ambient=jnp.full(3, 0.65))
         self._sun = render.look_at(10 * np.asarray(self._light.direction), np.zeros(3), 1150 / size, _SHADOW_SHAPE)
         spacing = render.SPACING_IN_PIXELS * 1.8 * size / focal
-        meshes = [*map(body_visual, assets), _fingertips(rod)]
+        meshes = [*map(body_visual, assets), _pusher_mesh(pusher)]
         self._surfels = jax.device_put(stack_surfels([make_surfels(mesh, spacing) for mesh in meshes]))
         self._draw = jax.jit(self._over_table)
 
@@ -41,13 +42,12 @@ class Stage:
         seen = (np.pad(xy, [(0, 0), (0, 1)]) - position) @ rotation
         return [(u, v) for u, v in seen[:, :2] / seen[:, 2:] * focal + centre]
 
-    def table(self, goal: np.ndarray, radius: float) -> np.ndarray:
+    def table(self, goal: np.ndarray) -> np.ndarray:
+        """Takes the goal's (points, 2) outline."""
         smooth = 3
         picture = Image.new("RGB", (smooth * SHAPE[1], smooth * SHAPE[0]), _TABLE)
         corners = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]]) * self._workspace / 2
-        angles = np.linspace(0, 2 * np.pi, 48)
-        circle = goal + radius * np.column_stack([np.cos(angles), np.sin(angles)])
-        for outline, colour in ((corners, _WORKSPACE), (circle, _GOAL)):
+        for outline, colour in ((corners, _WORKSPACE), (goal, _GOAL))[: 1 + bool(len(goal))]:
             ImageDraw.Draw(picture).polygon([(smooth * u, smooth * v) for u, v in self.pixels(outline)], colour)
         return np.asarray(picture.reduce(smooth))
 
@@ -67,9 +67,23 @@ class Stage:
         return jnp.where(frame.segmentation[..., None] > 0, frame.rgb, ground)
 
 
-def _fingertips(rod: Rod) -> TexturedMesh:
-    """A bar whose leading face is where the rod's is."""
-    corners = np.array(list(itertools.product((-2.6, 1), (-1, 1), (0, 1)))) * [rod.radius, rod.radius, rod.length]
+def _pusher_mesh(pusher: Pusher) -> TexturedMesh:
+    if isinstance(pusher, Rod):
+        front, top = pusher.radius, pusher.bottom + pusher.length
+        return _fingertips([-pusher.trail - front, -front, pusher.bottom], [front, front, top])
+    tool = body_visual(pusher.asset)
+    vertices = np.stack(rotations.place(jnp.asarray(pusher.pose), tool.vertices.T), axis=1).astype(float)
+    grip = np.append(pusher.pose[:2], vertices[:, 2].max())
+    fingers = _fingertips(np.subtract(grip, [0.008, 0.013, 0.005]), np.add(grip, [0.008, 0.013, 0.1]))
+    # The fingers' colour takes the place of the texture's first texel.
+    texture = tool.texture.copy()
+    texture[-1, 0] = fingers.texture[0, 0]
+    faces = np.vstack([tool.faces, fingers.faces + len(vertices)])
+    return TexturedMesh(np.vstack([vertices, fingers.vertices]), faces, np.vstack([tool.uv, fingers.uv]), texture)
+
+
+def _fingertips(low: npt.ArrayLike, high: npt.ArrayLike) -> TexturedMesh:
+    corners = np.array(list(itertools.product(*np.transpose([low, high]))))
     quads = np.array([[0, 1, 3, 2], [4, 6, 7, 5], [0, 4, 5, 1], [2, 3, 7, 6], [0, 2, 6, 4], [1, 5, 7, 3]])
     faces = np.concatenate([quads[:, :3], quads[:, [0, 2, 3]]])
     return TexturedMesh(corners, faces, np.zeros((12, 3, 2)), np.array([[[62, 70, 84]]], np.uint8))

@@ -6,7 +6,6 @@ import numpy as np
 
 from aric_jax.formats.textured_mesh import TexturedMesh, sample_texture
 
-_SAMPLES_PER_SURFEL = 12
 _RADIUS_PER_SIDE = 0.74  # discs on a square grid leave no gap from 0.707 up
 
 
@@ -25,7 +24,8 @@ class Samples(NamedTuple):
 
     def interpolate(self, corners: np.ndarray) -> np.ndarray:
         """Blends (faces, 3, n) corner values into (samples, n)."""
-        return np.einsum("sc,scn->sn", self.weights, corners[self.face])
+        a, b, c = (self.weights[:, i, None] * corners[:, i].take(self.face, axis=0) for i in range(3))
+        return a + b + c
 
 
 def area_vectors(triangles: np.ndarray) -> np.ndarray:
@@ -44,12 +44,12 @@ def sample_evenly(triangles: np.ndarray, count: int) -> Samples:
     return Samples(face, np.stack([1 - out, out * across, out * (1 - across)], axis=1))
 
 
-def make_surfels(mesh: TexturedMesh, spacing: float) -> Surfels:
+def make_surfels(mesh: TexturedMesh, spacing: float, samples_each: int = 12) -> Surfels:
     """Returns discs about `spacing` apart. Faces that meet at an edge, or back to back, keep separate discs."""
     triangles = mesh.vertices[mesh.faces]
     vectors = area_vectors(triangles)
     areas = np.linalg.norm(vectors, axis=1)
-    count = max(int(_SAMPLES_PER_SURFEL * areas.sum() / spacing**2), 100)
+    count = max(int(samples_each * areas.sum() / spacing**2), 100)
     samples = sample_evenly(triangles, count)
     position = samples.interpolate(triangles)
     normal = vectors[samples.face] / areas[samples.face, None]

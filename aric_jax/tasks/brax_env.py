@@ -33,7 +33,8 @@ class BraxEnv(envs.Env):
         return envs.State((state, seen), self._observation(state, seen), jnp.float32(0), jnp.float32(0), metrics)
 
     def step(self, state: envs.State, action: jax.Array) -> envs.State:
-        after, result = self._push(*state.pipeline_state, action)
+        before, seen = state.pipeline_state
+        after, result = self._push(before, seen, action)
         seen = self._observe(after)
         values = {"success": result.success, "refused": result.refused, "diverged": result.diverged}
         values |= {f"reward/{name}": term for name, term in result.terms.items()}
@@ -62,8 +63,8 @@ class BraxEnv(envs.Env):
         if self.env.engine.traceable:
             return self.env.engine.push(strokes)
         count, pose = len(strokes.legs), strokes.objects.pose
-        frames, flag = self.env.legs + self.env.config.physics.settle_legs, jnp.zeros(count, bool)
-        shapes = Outcome(pose, flag, flag, jnp.zeros((count, frames, *pose.shape[1:])))
+        frames, flag = self.env.frames, jnp.zeros(count, bool)
+        shapes = Outcome(pose, flag, flag, flag, jnp.zeros((count, frames, *pose.shape[1:])))
         return jax.pure_callback(self.env.engine.push, shapes, strokes, vmap_method="sequential")
 
     @property

@@ -23,11 +23,13 @@ def observation(env: PushEnv, state: State, seen: Observation, kind: Kind) -> An
     known = [seen.goal / half, last.push / env.pushing.bounds, jnp.float32(last.refused)[None]]
     if kind == "pixels":
         return {"image": seen.image, "state": jnp.concatenate(known)}
-    objects = state.objects
+    present = state.objects.asset[:, None] >= 0
+    objects = state.objects._replace(pose=state.objects.pose * present)
     truth = [
         objects.pose[:, :2] / half,
         (state.goal - objects.pose[:, :2]) / half,
         rotations.matrix(objects.pose[:, 3:]),
+        state.start_pose[:, 3:] * present if env.pushing.marks_target else jnp.zeros(0),
         jax.nn.one_hot(objects.asset, len(env.assets)),
         objects.table_friction,
         objects.pusher_friction,

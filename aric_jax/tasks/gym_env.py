@@ -49,7 +49,7 @@ class GymEnv(gymnasium.Env[Any, np.ndarray]):
         return jax.tree.map(np.array, observation), float(result.reward), bool(result.terminated), truncated, info
 
     def render(self) -> Any:
-        return np.array(self._episode[1].image) if self._episode and self.render_mode else None
+        return np.array(self._episode[1].image[..., :3]) if self._episode and self.render_mode else None
 
     def _begin(self, key: jax.Array) -> tuple[tuple[State, Observation], Any]:
         return self._seen(self.env.reset(key))

@@ -1,6 +1,6 @@
 """The push: the action of every task in the ARIC paper, and the rule by which one is refused.
 
-A push is (x, y, theta) in the table frame: where the leading edge of the fingertips comes down, and which way it goes.
+A push is (x, y, theta) in the table frame: where the leading edge of the pusher comes down, and which way it goes.
 """
 
 import dataclasses
@@ -11,8 +11,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from aric_jax.formats.schema import Count, NonNegative, Positive, Section
-from aric_jax.sim.engine import Rod
 from aric_jax.sim.mapping import stored
+from aric_jax.sim.pusher import Pusher
+from aric_jax.sim.render import Frame, Pinhole
 from aric_jax.sim.top_view import TopView, foreground
 
 
@@ -20,7 +21,7 @@ class PushSettings(Section):
     length: Positive = 0.08
     """The paper fixes the length and the height (section V-A) but gives neither."""
     height: NonNegative = 0.01
-    """Of the fingertips above the table."""
+    """Of the fingertips, or of a tool's lowest point, above the table."""
     limit: Count = 10
     """Pushes in an episode, refused ones too (section V-C)."""
     clearance: NonNegative = 0.005
@@ -36,7 +37,7 @@ class LastPush(NamedTuple):
 class Observation(NamedTuple):
     """All that a policy is given. The real robot has each of these."""
 
-    image: jax.Array  # (size, size, 3) uint8, the top view
+    image: jax.Array  # (size, size, channels) uint8, the top view
     goal: jax.Array  # (2,)
     last: LastPush
 
@@ -51,11 +52,13 @@ class Pushing:
 
     settings: PushSettings
     view: TopView
+    pusher: Pusher
+    marks_target: bool = False
+    """Whether the image has two more channels: the target's mask now, and at the start of the episode."""
 
     @property
-    def rod(self) -> Rod:
-        fingertips = self.view.cell.fingertips
-        return Rod(fingertips.thickness / 2, self.settings.height, fingertips.length)
+    def image_shape(self) -> tuple[int, int, int]:
+        return self.view.size, self.view.size, 5 if self.marks_target else 3
 
     @property
     def bounds(self) -> np.ndarray:
@@ -64,27 +67,25 @@ class Pushing:
 
     @property
     def keep_away(self) -> float:
-        """The least distance from the fingertips' centre line to the centre of a foreground pixel."""
-        return self.rod.radius + self.settings.clearance + self.view.pixel / 2
+        """The least distance from the footprint's rectangle to the centre of a foreground pixel."""
+        return self.pusher.footprint.radius + self.settings.clearance + self.view.pixel / 2**0.5
 
-    def distance_to_fingertips(self, push: jax.Array, x: jax.Array, y: jax.Array) -> jax.Array:
-        """Returns how far points lie from the centre line of the fingertips as they come down."""
-        fingertips = self.view.cell.fingertips
-        cos, sin = stored((jnp.cos(push[2]), jnp.sin(push[2])))
-        ahead, aside = cos * (x - push[0]) + sin * (y - push[1]), cos * (y - push[1]) - sin * (x - push[0])
-        past_ends = ahead - jnp.clip(ahead, min(fingertips.thickness - fingertips.width, 0), 0)
-        return jnp.sqrt(past_ends**2 + aside**2)
+    def image(self, frame: Frame, camera: Pinhole, first_image: jax.Array | None = None) -> jax.Array:
+        """Turns a frame into a policy's image. `first_image` is that of the episode's start; None or zeros at it."""
+        image = self.view(frame, camera, self.marks_target)
+        if not self.marks_target:
+            return image
+        first = image[..., 3] if first_image is None else first_image[..., -1]
+        return jnp.dstack([image, jnp.where(first.any(), first, image[..., 3])])
 
     def refuses(self, image: jax.Array, push: jax.Array) -> jax.Array:
         """Whether a push is not finite, starts outside the workspace, or would come down on something in the image."""
-        in_the_way = foreground(image) & (self.distance_to_fingertips(push, *self.view.positions()) < self.keep_away)
+        (x, y), (cos, sin) = self.view.positions(), stored((jnp.cos(push[2]), jnp.sin(push[2])))
+        ahead, aside = cos * (x - push[0]) + sin * (y - push[1]), cos * (y - push[1]) - sin * (x - push[0])
+        in_the_way = foreground(image) & (self.pusher.footprint.distance(ahead, aside) < self.keep_away)
         allowed = jnp.all(jnp.abs(push[:2]) <= self.bounds[:2]) & jnp.isfinite(push[2])
         return in_the_way.any() | ~allowed
 
     def centre(self, image: jax.Array) -> jax.Array:
-        """Returns the centroid of a top view's foreground, or the origin if it has none."""
-        mask = foreground(image).reshape(image.shape[:2]).astype(jnp.int32)
-        per_column, per_row = mask.sum(axis=0), mask.sum(axis=1)
-        steps = 2 * np.arange(self.view.size) + 1 - self.view.size
-        sums = jnp.array([(per_column * steps).sum(), -(per_row * steps).sum()])
-        return sums * self.view.pixel / (2 * jnp.maximum(per_row.sum(), 1))
+        """Returns the centroid of the target in an image, which is all the foreground unless one is marked."""
+        return self.view.centre(image[..., 3].ravel() > 0 if self.marks_target else foreground(image))

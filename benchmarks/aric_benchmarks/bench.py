@@ -11,7 +11,7 @@ import platform
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -46,11 +46,11 @@ class Bench:
             import_mesh(Path(str(self.data), "ycb", name, "textured.obj"), folder, mass)
         return folder
 
-    def assets(self) -> list[Asset]:
-        return load_objects([self.ycb(name) for name in YCB_FOUR] if self.data else BUILT_IN_FOUR)
+    def assets(self, ycb: Sequence[str] = YCB_FOUR, built_in: Sequence[str] = BUILT_IN_FOUR) -> list[Asset]:
+        return load_objects([self.ycb(name) for name in ycb] if self.data else built_in)
 
-    def objects_flag(self) -> str:
-        return "--objects=" + ",".join(str(asset.path) for asset in self.assets())
+    def objects_flag(self, ycb: Sequence[str] = YCB_FOUR, built_in: Sequence[str] = BUILT_IN_FOUR) -> str:
+        return "--objects=" + ",".join(str(asset.path) for asset in self.assets(ycb, built_in))
 
     def row(self, name: str, measure: Callable[[], Any]) -> Any:
         """Measures one row, unless an earlier run in this folder did."""

@@ -2,7 +2,6 @@
 
 import functools
 import statistics
-import tempfile
 import time
 from pathlib import Path
 from typing import Any
@@ -17,9 +16,9 @@ def run(bench: Bench) -> dict[str, Any]:
 
 
 def _measure(bench: Bench, name: str) -> dict[str, Any]:
-    with tempfile.TemporaryDirectory() as folder:
-        begun = time.perf_counter()
-        result = run_aric(
-            "import", f"--mesh={Path(str(bench.data), 'ycb', name, 'textured.obj')}", f"--out={folder}/asset"
-        )
-        return {"name": name, "seconds": time.perf_counter() - begun, "convex_parts": result["convex_parts"]}
+    mesh, mass = Path(str(bench.data), "ycb", name, "textured.obj"), bench.ycb_masses()[name]
+    begun = time.perf_counter()
+    result = run_aric(
+        "import", f"--mesh={mesh}", f"--out={bench.out / 'objects' / name}", f"--mass={mass}", "--overwrite"
+    )
+    return {"name": name, "seconds": time.perf_counter() - begun, "convex_parts": result["convex_parts"]}

@@ -1,8 +1,8 @@
-"""`aric bench mjx`: our MJX scenes against stock MJX on the same objects' CoACD parts."""
+"""`aric bench mjx`: our MJX scenes against stock MJX on the same objects' CoACD parts, alone and in clutter."""
 
 import functools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -12,46 +12,68 @@ from mujoco import mjx
 
 from aric_benchmarks import plain_scene
 from aric_benchmarks.bench import Bench
-from aric_benchmarks.workload import make_workload, median_error, push_env
+from aric_benchmarks.workload import clutter_workload, make_workload, median_error, push_env, rod_of
 from aric_jax.formats.asset import Asset
-from aric_jax.sim.engine import Objects, Rod
+from aric_jax.sim.engine import Objects, Stroke
 from aric_jax.sim.mapping import each_scene
+from aric_jax.sim.pusher import Rod
+from aric_jax.tasks.env import PushEnv
 
-_PUSHES = 800
-_STOCK_PUSHES = 32  # of each object
+_PUSHES, _CLUTTER_PUSHES = 800, 160
+_STOCK_PUSHES = 32
 _HULL_VERTICES = 32
 _STOCK_TIMESTEP = 0.02
 _STOCK_SETTLE_SECONDS = 0.2
-_STOCK_CONTACTS = 12
+_STOCK_CONTACTS = 12  # for each object
+# Stock MJX compiles a collider for every pair of parts, so the three with which it is compared have few.
+_CLUTTER = {
+    "ycb": ("sugar_box", "gelatin_box", "banana", "mustard_bottle", "mug"),
+    "built in": ("brick", "can", "l_block", "banana", "mug"),
+}
 
 
 def run(bench: Bench) -> dict[str, Any]:
     assets = bench.assets()
     env = push_env(assets, "mjx")
     stroke = make_workload(env, _PUSHES).plans.stroke
-    reference = plain_scene.reference_poses(assets, env.pushing.rod, stroke.objects)
-    push, rows = jax.jit(env.engine.push), []
-    ours = _timed(lambda: push(stroke).pose[:, 0], reference)
+    push = jax.jit(env.engine.push)
+    ours = bench.row("mjx-ours", lambda: _ours(env, push, stroke))
+    rows = []
     for index, asset in enumerate(assets):
-        chosen = np.flatnonzero(stroke.objects.asset[:, 0] == index)[:_STOCK_PUSHES]
-        some = jax.tree.map(lambda leaf, chosen=chosen: leaf[chosen], stroke)
+        some = _select(stroke, np.flatnonzero(stroke.objects.asset[:, 0] == index)[:_STOCK_PUSHES])
+        rows.append(
+            {"name": asset.properties.name} | bench.row(f"mjx-{index}", functools.partial(_race, env, push, some))
+        )
+    seconds = {side: sum(1 / row[side]["pushes_per_second"] for row in rows) for side in ("ours", "stock")}
+    crowd = bench.assets(_CLUTTER["ycb"], _CLUTTER["built in"])
+    return {
+        "speedup": seconds["stock"] / seconds["ours"],
+        "ours": ours,
+        "by_object": rows,
+        "three_objects": bench.row("mjx-three", lambda: _race(*_clutter(crowd[:3], _STOCK_PUSHES))),
+        "five_objects": bench.row("mjx-five", lambda: _ours(*_clutter(crowd, _CLUTTER_PUSHES))),
+    }
 
-        def measure(asset: Asset = asset, some: Any = some, chosen: np.ndarray = chosen) -> dict[str, Any]:
-            stock = _timed(functools.partial(_stock_push(asset, env.pushing.rod), some.objects), reference[chosen])
-            rate = _timed(lambda: push(some).pose[:, 0], reference[chosen])["pushes_per_second"]
-            name, parts = asset.properties.name, len(asset.collision.part_sizes)
-            return {
-                "name": name,
-                "parts": parts,
-                "speedup": rate / stock["pushes_per_second"],
-                "ours_per_second": rate,
-                "stock": stock,
-            }
 
-        rows.append(bench.row(f"mjx-{index}", measure))
-    stock_rate = len(rows) / sum(1 / row["stock"]["pushes_per_second"] for row in rows)
-    our_rate = len(rows) / sum(1 / row["ours_per_second"] for row in rows)
-    return {"speedup": our_rate / stock_rate, "ours": ours, "stock_pushes_per_second": stock_rate, "by_object": rows}
+def _select(stroke: Stroke, rows: np.ndarray) -> Stroke:
+    return jax.tree.map(lambda leaf: leaf[rows], stroke)
+
+
+def _clutter(assets: Sequence[Asset], count: int) -> tuple[PushEnv, Callable[[Stroke], Any], Stroke]:
+    env, stroke = clutter_workload(assets, "mjx", count)
+    return env, jax.jit(env.engine.push), stroke
+
+
+def _ours(env: PushEnv, push: Callable[[Stroke], Any], stroke: Stroke) -> dict[str, float]:
+    return _timed(lambda: push(stroke).pose, plain_scene.reference_poses(env.assets, rod_of(env), stroke.objects))
+
+
+def _race(env: PushEnv, push: Callable[[Stroke], Any], stroke: Stroke) -> dict[str, Any]:
+    """Takes strokes whose scenes all hold the same objects."""
+    reference = plain_scene.reference_poses(env.assets, rod_of(env), stroke.objects)
+    stock_push = _stock_push([env.assets[index] for index in np.asarray(stroke.objects.asset[0])], rod_of(env))
+    stock, ours = _timed(lambda: stock_push(stroke.objects), reference), _timed(lambda: push(stroke).pose, reference)
+    return {"speedup": ours["pushes_per_second"] / stock["pushes_per_second"], "ours": ours, "stock": stock}
 
 
 def _timed(push: Callable[[], jax.Array], reference: np.ndarray) -> dict[str, float]:
@@ -67,18 +89,18 @@ def _timed(push: Callable[[], jax.Array], reference: np.ndarray) -> dict[str, fl
     }
 
 
-def _stock_push(asset: Asset, rod: Rod) -> Callable[[Objects], jax.Array]:
+def _stock_push(assets: Sequence[Asset], rod: Rod) -> Callable[[Objects], jax.Array]:
     """Stock MJX as its manual advises: small hulls, few solver iterations, and a cap on contacts."""
-    spec = plain_scene.plain_spec(asset, rod, _STOCK_TIMESTEP, _HULL_VERTICES)
+    spec = plain_scene.plain_spec(assets, rod, _STOCK_TIMESTEP, _HULL_VERTICES)
     spec.option.iterations, spec.option.ls_iterations, spec.option.tolerance = 8, 8, 1e-8
-    spec.add_numeric(name="max_contact_points", data=[_STOCK_CONTACTS], size=1)
+    spec.add_numeric(name="max_contact_points", data=[_STOCK_CONTACTS * len(assets)], size=1)
     source = plain_scene.compile_plain(spec)
     model, blank = mjx.put_model(source, impl="jax"), mjx.make_data(source, impl="jax")
     pushing_steps = round(plain_scene.PUSH_SECONDS / _STOCK_TIMESTEP)
 
     def one(objects: Objects) -> jax.Array:
-        frictions = jnp.concatenate([objects.table_friction, objects.pusher_friction])
-        own = model.replace(geom_friction=model.geom_friction.at[:2, 0].set(frictions))
+        frictions = jnp.full(source.ngeom, objects.pusher_friction[0]).at[0].set(objects.table_friction[0])
+        own = model.replace(geom_friction=model.geom_friction.at[:, 0].set(frictions))
 
         def step(number: int, motion: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
             qpos, qvel, warm = motion
@@ -87,7 +109,8 @@ def _stock_push(asset: Asset, rod: Rod) -> Callable[[Objects], jax.Array]:
             return after.qpos, after.qvel, after.qacc_warmstart
 
         speed = plain_scene.PUSH_LENGTH / plain_scene.PUSH_SECONDS
-        start = blank.qpos.at[1:].set(objects.pose[0]), blank.qvel.at[0].set(speed), blank.qacc_warmstart
-        return jax.lax.fori_loop(0, pushing_steps + round(_STOCK_SETTLE_SECONDS / _STOCK_TIMESTEP), step, start)[0][1:]
+        start = blank.qpos.at[1:].set(objects.pose.ravel()), blank.qvel.at[0].set(speed), blank.qacc_warmstart
+        steps = pushing_steps + round(_STOCK_SETTLE_SECONDS / _STOCK_TIMESTEP)
+        return jax.lax.fori_loop(0, steps, step, start)[0][1:].reshape(-1, 7)
 
     return jax.jit(functools.partial(each_scene, one))

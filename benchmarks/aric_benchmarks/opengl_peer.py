@@ -8,11 +8,12 @@ import mujoco
 import numpy as np
 
 from aric_benchmarks import plain_scene
-from aric_jax.assets.repair import Surface, decimate
+from aric_jax.assets.surface import Surface, decimate
 from aric_jax.formats.asset import Asset
 from aric_jax.formats.errors import InputError
 from aric_jax.sim.catalogue import body_visual
-from aric_jax.sim.engine import Objects, Rod
+from aric_jax.sim.engine import Objects
+from aric_jax.sim.pusher import Rod
 
 FACES = 300
 SETTLE_SECONDS = 0.2
@@ -44,14 +45,14 @@ class OpenGlPeer:
         self._groups = []
         for index, asset in enumerate(assets):
             mine = plain_scene.select(objects, np.asarray(objects.asset[:, 0] == index))
-            physics = plain_scene.compile_plain(plain_scene.plain_spec(asset, rod, timestep))
+            physics = plain_scene.compile_plain(plain_scene.plain_spec([asset], rod, timestep))
             self._groups.append(
                 (mine, plain_scene.PlainBatch(physics, len(mine.pose), SETTLE_SECONDS), _Camera(asset, side))
             )
 
     def run(self) -> np.ndarray:
         """Returns the frames' colours."""
-        return np.stack([camera.draw(pose)[0] for mine, sims, camera in self._groups for pose in sims.push(mine)])
+        return np.stack([camera.draw(pose)[0] for mine, sims, camera in self._groups for pose in sims.push(mine)[:, 0]])
 
 
 class _Camera:

@@ -83,7 +83,7 @@ def _brax(env: PushEnv, clock: _Clock) -> None:
     from aric_jax.tasks.brax_env import BraxEnv, wrap
 
     def replicate(tree: Any, devices: list[Any]) -> Any:
-        return jax.pmap(lambda _: tree, devices=devices)(np.arange(len(devices)))
+        return jax.tree.map(lambda leaf: jax.numpy.stack([leaf] * len(devices)), tree)
 
     def progress(env_steps: int, metrics: dict[str, Any]) -> None:
         clock.report(env_steps, float(metrics["eval/episode_success"]), metrics["eval/epoch_eval_time"])

@@ -20,7 +20,7 @@ def straight_push(pushing: Pushing, observation: Observation, run_up: jax.typing
     in_lane = foreground(observation.image) & (jnp.abs(aside) < pushing.keep_away)
     edge = jnp.min(jnp.where(in_lane, ahead, 0))
     back = jnp.maximum(
-        pushing.keep_away + run_up, pushing.settings.length + pushing.rod.radius - jnp.linalg.norm(to_goal)
+        pushing.keep_away + run_up, pushing.settings.length + pushing.pusher.footprint.radius - jnp.linalg.norm(to_goal)
     )
     start = centre + rotations.turn(jnp.array([edge - back, 0]), angle)
     return jnp.clip(jnp.append(start, angle), -pushing.bounds, pushing.bounds)

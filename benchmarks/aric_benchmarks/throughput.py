@@ -17,7 +17,7 @@ import numpy as np
 
 from aric_benchmarks import opengl_peer, plain_scene
 from aric_benchmarks.bench import Bench
-from aric_benchmarks.workload import Workload, make_workload, median_error, push_env
+from aric_benchmarks.workload import Workload, make_workload, median_error, push_env, rod_of
 from aric_jax.assets.library import load_objects
 from aric_jax.formats.errors import InputError
 from aric_jax.tasks import batch
@@ -37,10 +37,10 @@ def run(bench: Bench) -> dict[str, Any]:
     assets = bench.assets()
     env = push_env(assets, "native")
     stroke = make_workload(env, _ACCURACY_PUSHES).plans.stroke
-    reference = plain_scene.reference_poses(assets, env.pushing.rod, stroke.objects)
-    our_error = median_error(np.asarray(env.engine.push(stroke).pose[:, 0]), reference)
+    reference = plain_scene.reference_poses(assets, rod_of(env), stroke.objects)
+    our_error = median_error(np.asarray(env.engine.push(stroke).pose), reference)
     for timestep in _PEER_TIMESTEPS:
-        poses = plain_scene.plain_poses(assets, env.pushing.rod, stroke.objects, timestep, opengl_peer.SETTLE_SECONDS)
+        poses = plain_scene.plain_poses(assets, rod_of(env), stroke.objects, timestep, opengl_peer.SETTLE_SECONDS)
         if (peer_error := median_error(poses, reference)) <= our_error:
             break
     paths = [asset.path for asset in assets]
@@ -67,7 +67,7 @@ def _rate(objects: list[Path], peer_timestep: float | None, ready: Any, core: in
         run_batch = _ours(env, work)
     else:
         run_batch = opengl_peer.OpenGlPeer(
-            env.assets, env.pushing.rod, work.plans.stroke.objects, peer_timestep, env.config.view.size
+            env.assets, rod_of(env), work.plans.stroke.objects, peer_timestep, env.config.view.size
         ).run
     if run_batch().any(axis=(1, 2, 3)).mean() < 0.95:
         raise RuntimeError("the frames are blank")

@@ -2,7 +2,7 @@
 
   aric bench throughput --data=data
 
-Benchmarks: import, success, learning, throughput, mjx. docs/benchmarks.md gives their methods.
+Benchmarks: import, success, tasks, learning, throughput, mjx, pushes. docs/benchmarks.md gives their methods.
 """
 
 import importlib
@@ -20,6 +20,8 @@ _MODULES = {
     "learning": "learning",
     "throughput": "throughput",
     "mjx": "mjx",
+    "tasks": "tasks",
+    "pushes": "pushes",
 }
 
 

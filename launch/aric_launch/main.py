@@ -23,6 +23,8 @@ COMMANDS = {
     "train": "train",
     "eval": "evaluate",
     "export": "export",
+    "identify": "identify",
+    "predict": "predict",
     "bench": "bench",
 }
 """Each command's module, which has `define(values)` for its flags and `run(values, rest)` for its result."""
@@ -53,7 +55,7 @@ def _module(name: str) -> ModuleType:
 
 
 def _overview() -> str:
-    rows = [f"  {name:8}{str(_module(name).__doc__).splitlines()[0]}" for name in COMMANDS]
+    rows = [f"  {name:10}{str(_module(name).__doc__).splitlines()[0]}" for name in COMMANDS]
     return "\n".join(["Usage: aric COMMAND [flags]", "", *rows, "", "`aric COMMAND --help` shows a command's flags."])
 
 

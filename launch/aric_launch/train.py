@@ -16,10 +16,10 @@ TAKES_ARGUMENTS = True
 
 
 def define(values: flags.FlagValues) -> None:
-    common_flags.path(values, "config", "A preset, such as push_to_goal, or a YAML file.")
+    common_flags.path(values, "config", "push_to_goal, push_with_stick, scrubbing, repose, or a .yaml or .py file.")
     common_flags.path(values, "workdir", "Where the run is kept.")
     flags.DEFINE_string("cell", "virtual", "The cell file to build the scene around.", flag_values=values)
-    common_flags.objects(values, "all built-in objects")
+    common_flags.objects(values, "built-in objects")
     flags.DEFINE_integer("seed", None, "Replaces the config's seed.", flag_values=values)
     flags.DEFINE_float("max_seconds", None, "End with a checkpoint by then, start-up included.", flag_values=values)
     common_flags.physics(values)

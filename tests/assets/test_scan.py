@@ -7,9 +7,10 @@ from PIL import Image
 
 from aric_jax import InputError
 from aric_jax.assets import appearance
-from aric_jax.assets.repair import Surface, repair
+from aric_jax.assets.repair import repair
 from aric_jax.assets.scan import read_scan
 from aric_jax.assets.solid import mass_properties
+from aric_jax.assets.surface import Surface
 from aric_jax.sim.surfels import make_surfels
 
 SIZE = np.array([0.1, 0.06, 0.04])

@@ -80,7 +80,7 @@ def test_colour_is_the_texture_times_tint_times_lambert_shading():
         np.array([0, -1]), np.array([[0, 0, z, 1, 0, 0, 0] for z in (0, 0.5)]), np.array([[1, 1, 0.5]] * 2)
     )
     rgb = draw(stack_surfels([make_surfels(mesh, 0.006)]), bodies, camera, light, (32, 32)).rgb
-    assert rgb[11::10, 11::10].reshape(-1, 3)[[0, 1, 3, 4]].tolist() == [
+    assert rgb[11:22:10, 11:22:10].reshape(-1, 3).tolist() == [
         [100, 0, 0],
         [0, 100, 0],
         [0, 0, 50],

@@ -15,9 +15,11 @@ CORNER = np.tile(np.float32([0.99, 0.99, 0.25]), (6, 1))  # a push that leaves e
 @pytest.mark.parametrize("observation", ["pixels", "state"])
 @pytest.mark.parametrize("preset", presets())
 def test_gymnasiums_checker_passes(preset, observation):
-    env = GymEnv(make_env(preset, ["brick", "mug"]), observation, render_mode="rgb_array")
-    check_env(env, skip_close_check=True)
-    env.reset(seed=0)
+    env = GymEnv(
+        make_env(preset, None if preset == "scrubbing" else ["brick", "mug"]), observation, render_mode="rgb_array"
+    )
+    check_env(env, skip_render_check=True, skip_close_check=True)
+    assert env.reset(seed=0) and env.render().shape == (64, 64, 3)
     assert [env.step(CORNER[0])[2:4] for _ in range(10)] == [(False, False)] * 9 + [(False, True)]
 
 
@@ -38,11 +40,13 @@ def test_braxs_wrappers_run_a_batch_in_which_objects_move(physics):
     assert state.info["truncation"].all() and (state.info["eval_metrics"].episode_steps == 10).all()
 
 
-def test_our_wrapper_draws_every_episode_anew(env):
+@pytest.mark.parametrize("preset", presets())
+def test_every_task_runs_in_brax_and_our_wrapper_draws_each_episode_anew(preset):
+    env = make_env(preset, None if preset == "scrubbing" else ["brick", "mug"])
     wrapped = wrap(BraxEnv(env), episode_length=2)
-    state, step, goals = jax.jit(wrapped.reset)(KEYS), jax.jit(wrapped.step), []
-    assert state.obs["pixels/top"].shape == (6, 64, 64, 3)
+    state, step, starts = jax.jit(wrapped.reset)(KEYS), jax.jit(wrapped.step), []
+    assert state.obs["pixels/top"].shape == (6, 64, 64, 5 if preset == "repose" else 3)
     for _ in range(6):
-        goals.append(float(state.obs["state"][0, 0]))
+        starts.append(float(state.pipeline_state[0].start_pose[0, 0, 0]))
         state = step(state, CORNER)
-    assert goals[::2] == goals[1::2] and len(set(goals)) == 3
+    assert starts[::2] == starts[1::2] and len(set(starts)) == 3

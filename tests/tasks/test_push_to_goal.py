@@ -20,7 +20,7 @@ def resets(env, count=2000):
 
 @pytest.fixture(scope="module")
 def cube_env():
-    return make_env(objects=["cube"], overrides=EXACT)
+    return make_env(objects=["cube"], overrides=EXACT | {"physics.even_support": False})
 
 
 @pytest.fixture(scope="module")
@@ -154,7 +154,7 @@ def test_the_scene_follows_the_cell_file(tmp_path):
     )
     (tmp_path / "cell.yaml").write_text(text.replace("height: 0.0", "height: -0.1"))
     env = make_env(objects=["cube"], cell=tmp_path / "cell.yaml")
-    assert (env.pushing.rod.radius, env.camera.position[2]) == pytest.approx((0.015, 0.85))
+    assert (env.pushing.pusher.radius, env.camera.position[2]) == pytest.approx((0.015, 0.85))
     assert np.abs(resets(env).goal).max(axis=0) == pytest.approx([0.175, 0.105], abs=0.002)
 
 

@@ -1,0 +1,1 @@
+"""Fits the simulator to real pushes."""

@@ -51,7 +51,7 @@ def add_evidence(
     # Inside a tool's path the distance is zero however deep a point lies, so it is measured from a smaller path.
     inset = min(footprint.half_width, _INSET)
     inner = Footprint(0, footprint.half_width - inset, footprint.radius + inset)
-    distance = inner.distance(ahead + inset, aside, travel).min(axis=0)
+    distance = jnp.sqrt(stored(inner.squared_distance(ahead + inset, aside, travel)).min(axis=0))
     gap = (distance - inner.radius - pushing.view.pixel / 2) / _NOISE
 
     clear = jax.nn.sigmoid(2 * gap + 2)

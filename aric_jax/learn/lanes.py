@@ -41,8 +41,15 @@ def first_in_lanes(pushes: jax.Array, xy: jax.Array, offsets: np.ndarray, half_w
 
 def clearance(footprint: Footprint, pushes: jax.Array, xy: jax.Array) -> jax.Array:
     """Returns (pushes,): how near each comes down to any of (n, 2) points, less a typical margin and up to a limit."""
-    ahead, aside = in_push_frame(pushes, xy)
-    return 2 * (jnp.minimum(footprint.distance(ahead, aside).min(axis=0) - footprint.radius, 0.04) - 0.015)
+    cos, sin = stored((jnp.cos(pushes[:, 2]), jnp.sin(pushes[:, 2])))
+    origin_ahead, origin_aside = stored(along_push(pushes, pushes[:, 0], pushes[:, 1]))
+
+    def include(least: jax.Array, point: jax.Array) -> tuple[jax.Array, None]:
+        ahead, aside = cos * point[0] + sin * point[1] - origin_ahead, cos * point[1] - sin * point[0] - origin_aside
+        return jnp.minimum(least, footprint.squared_distance(ahead, aside)), None
+
+    least = jax.lax.scan(include, jnp.full(len(pushes), (footprint.radius + 0.04) ** 2), xy, unroll=4)[0]
+    return 2 * (jnp.sqrt(least) - footprint.radius - 0.015)
 
 
 def as_features(lengths: list[jax.Array]) -> jax.Array:

@@ -16,10 +16,10 @@ class Footprint(NamedTuple):
     half_width: float
     radius: float
 
-    def distance(self, ahead: Any, aside: Any, travel: Any = 0.0) -> Any:
-        """Returns how far points lie from the rectangle, as it sweeps `travel` forwards (or, if negative, back)."""
+    def squared_distance(self, ahead: Any, aside: Any, travel: Any = 0.0) -> Any:
+        """From points to the rectangle, as it sweeps `travel` forwards (or, if negative, back)."""
         front, rear = travel * (travel > 0), travel * (travel < 0) - self.behind
-        return ((ahead - ahead.clip(rear, front)) ** 2 + (abs(aside) - self.half_width).clip(0) ** 2) ** 0.5
+        return (ahead - ahead.clip(rear, front)) ** 2 + (abs(aside) - self.half_width).clip(0) ** 2
 
 
 class Rod(NamedTuple):

@@ -10,10 +10,11 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
 from aric_jax.sim import rotations
 from aric_jax.sim.mapping import stored
-from aric_jax.sim.surfels import Surfels
+from aric_jax.sim.surfels import CHUNK, Surfels, SurfelSet
 
 SPACING_IN_PIXELS = 0.7
 """Surfels that lie this far apart in the image, or closer, leave no holes."""
@@ -44,7 +45,7 @@ class Light(NamedTuple):
 
 
 class Bodies(NamedTuple):
-    shape: jax.Array  # (bodies,) index into the stacked surfels; -1 draws nothing
+    shape: jax.Array  # (bodies,) index into the set of surfels; -1 draws nothing
     pose: jax.Array  # (bodies, 7)
     tint: jax.Array  # (bodies, 3) multiplies the colours
 
@@ -82,63 +83,90 @@ def take(values: jax.Array, indices: jax.Array) -> jax.Array:
     return stored(values).at[indices].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
-def nearest_per_pixel(pixel: jax.Array, distance: jax.Array, pixels: int) -> tuple[jax.Array, jax.Array]:
-    """A z-buffer. Returns whether each pixel was hit, and the index of its nearest entry.
+class ZBuffer(NamedTuple):
+    """Keeps each pixel's nearest entry. Its distance and its number share one integer, so a scatter-min does it."""
 
-    Args:
-        pixel: (entries,) each entry's pixel, or `pixels` for none.
-        distance: (entries,) only the order matters.
-        pixels: the size of the image.
-    """
-    # Distance and index share one integer. Spanning only the distances that occur keeps the order fine-grained.
-    pixel, distance = stored((pixel, distance))
-    bits = max(len(pixel) - 1, 1).bit_length()
-    low = jnp.min(distance, where=pixel < pixels, initial=jnp.inf)
-    high = jnp.max(distance, where=pixel < pixels, initial=-jnp.inf)
-    level = ((distance - low) / (high - low + 1e-6) * (0.99 * 2 ** (31 - bits))).astype(jnp.int32)
-    keys = level << bits | jnp.arange(len(pixel))
-    nearest = (
-        jnp.full(pixels + 1, _MISS).at[pixel].min(keys, mode="promise_in_bounds", wrap_negative_indices=False)[:-1]
-    )
-    hit = nearest < _MISS
-    return hit, jnp.where(hit, nearest & (2**bits - 1), 0)
+    keys: jax.Array  # (pixels + 1,) the last takes what is not drawn
+    near: ArrayLike
+    far: ArrayLike
+
+    @classmethod
+    def empty(cls, pixels: int, near: ArrayLike, far: ArrayLike) -> "ZBuffer":
+        return cls(jnp.full(pixels + 1, _MISS, jnp.int32), near, far)
+
+    def add(self, pixel: jax.Array, distance: jax.Array, number: jax.Array, entries: int) -> "ZBuffer":
+        """`entries` is how many numbers there are in all."""
+        bits = _bits(entries)
+        level = jnp.clip((distance - self.near) / jnp.subtract(self.far, self.near), 0, 0.99) * 2 ** (31 - bits)
+        pixel, keys = stored((pixel, level.astype(jnp.int32) << bits | number))
+        return self._replace(keys=self.keys.at[pixel].min(keys, mode="promise_in_bounds", wrap_negative_indices=False))
+
+    def nearest(self, entries: int) -> tuple[jax.Array, jax.Array]:
+        """Returns whether each pixel was hit, and the number of its nearest entry."""
+        hit = self.keys[:-1] < _MISS
+        return hit, jnp.where(hit, self.keys[:-1] & (2 ** _bits(entries) - 1), 0)
 
 
-def render(surfels: Surfels, bodies: Bodies, camera: Pinhole, light: Light, shape: tuple[int, int]) -> Frame:
-    """Draws bodies, whose surfels are stacked along the first axis of `surfels`, into a (height, width) frame."""
-    height, width = shape
-    position, normal, colour = (
-        [jnp.asarray(field[:, i])[bodies.shape] for i in range(3)]
-        for field in (surfels.position, surfels.normal, surfels.colour)
-    )
+def _bits(entries: int) -> int:
+    return max(entries - 1, 1).bit_length()
+
+
+def render(surfels: SurfelSet, bodies: Bodies, camera: Pinhole, light: Light, shape: tuple[int, int]) -> Frame:
+    """Draws bodies into a (height, width) frame."""
+    surfels, shown = jax.tree.map(jnp.asarray, surfels), bodies.shape >= 0
     camera_from_body = rotations.compose(camera.rotation.T, rotations.matrix(bodies.pose[:, 3:]))
     origin = rotations.compose(bodies.pose[:, :3] - camera.position, camera.rotation)
-    towards_light = rotations.compose(light.direction, camera.rotation)
-    position, normal, colour, radius = stored((position, normal, colour, jnp.asarray(surfels.radius)[bodies.shape]))
-    x, y, z = (part + origin[:, i, None] for i, part in enumerate(rotations.rotate(camera_from_body, position)))
-    nx, ny, nz = rotations.rotate(camera_from_body, normal)
+    light = light._replace(direction=rotations.compose(light.direction, camera.rotation))
+    reach, counts, tint = surfels.reach[bodies.shape], shown * surfels.count[bodies.shape], jnp.asarray(bodies.tint)
+    near, far = jnp.min(jnp.where(shown, origin[:, 2] - reach, jnp.inf)), jnp.max(shown * (origin[:, 2] + reach))
+    ends, firsts, most = jnp.cumsum(counts), surfels.first[bodies.shape], len(shown) * len(surfels.longest)
 
+    def draw(index: jax.Array, drawn: tuple[ZBuffer, jax.Array, jax.Array]) -> tuple[ZBuffer, jax.Array, jax.Array]:
+        buffer, depths, colours = drawn
+        body = jnp.sum(ends <= index)
+        chunk = jax.tree.map(lambda field: field[firsts[body] + index - ends[body] + counts[body]], surfels.chunks)
+        chunk, rotation, position, own_tint = stored((chunk, camera_from_body[body], origin[body], tint[body]))
+        pixel, depth, colour = stored(_project(chunk, rotation, position, own_tint, camera, light, shape))
+        buffer = buffer.add(pixel, depth, index * CHUNK + jnp.arange(CHUNK), most * CHUNK)
+        return buffer, depths.at[index].set(depth), colours.at[index].set(colour)
+
+    blank = ZBuffer.empty(shape[0] * shape[1], near, far), jnp.zeros((most, CHUNK)), jnp.zeros((most, CHUNK), jnp.int32)
+    buffer, depths, colours = jax.lax.fori_loop(0, ends[-1], draw, blank)
+    hit, winner = stored(buffer.nearest(most * CHUNK))
+
+    def image(values: jax.Array) -> jax.Array:
+        return jnp.where(hit, values, 0).reshape(shape)
+
+    body = sum((winner >= end * CHUNK for end in ends[:-1]), jnp.int32(1))
+    colour = stored(image(take(colours.ravel(), winner)))
+    return Frame(unpack_colour(colour), image(take(depths.ravel(), winner)), image(body))
+
+
+def _project(
+    surfels: Surfels,
+    rotation: jax.Array,
+    origin: jax.Array,
+    tint: jax.Array,
+    camera: Pinhole,
+    light: Light,
+    shape: tuple[int, int],
+) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """Returns each surfel's pixel, depth and packed colour. The body's pose and the light are in the camera's frame."""
+    height, width = shape
+    x, y, z = (part + origin[i] for i, part in enumerate(rotations.rotate(rotation, surfels.position)))
+    nx, ny, nz = rotations.rotate(rotation, surfels.normal)
     column = jnp.floor(x / z * camera.focal[0] + camera.centre[0])
     row = jnp.floor(y / z * camera.focal[1] + camera.centre[1])
     ray_x = (column + 0.5 - camera.centre[0]) / camera.focal[0]
     ray_y = (row + 0.5 - camera.centre[1]) / camera.focal[1]
     facing = nx * x + ny * y + nz * z
     depth = facing / (nx * ray_x + ny * ray_y + nz)
-    on_disc = (depth * ray_x - x) ** 2 + (depth * ray_y - y) ** 2 + (depth - z) ** 2 < radius**2
+    on_disc = (depth * ray_x - x) ** 2 + (depth * ray_y - y) ** 2 + (depth - z) ** 2 < surfels.radius**2
     in_view = (z > _NEAR) & (column >= 0) & (column < width) & (row >= 0) & (row < height)
-    drawn = on_disc & in_view & (bodies.shape[:, None] >= 0)
-    pixel = jnp.where(drawn, row * width + column, height * width).astype(jnp.int32)
+    pixel = jnp.where(on_disc & in_view, row * width + column, height * width).astype(jnp.int32)
 
-    lit = jnp.maximum(-jnp.sign(facing) * (nx * towards_light[0] + ny * towards_light[1] + nz * towards_light[2]), 0)
-    shaded = [colour[i] * bodies.tint[:, i, None] * (light.ambient[i] + light.diffuse[i] * lit) for i in range(3)]
-    packed = pack_colour(jnp.minimum(channel * 255 + 0.5, 255) for channel in shaded)
-    hit, winner = nearest_per_pixel(pixel.ravel(), depth.ravel(), height * width)
-
-    def image(values: jax.Array) -> jax.Array:
-        return jnp.where(hit, values, 0).reshape(shape)
-
-    def seen(values: jax.Array) -> jax.Array:
-        return image(take(values.ravel(), winner))
-
-    body = sum((winner >= index * radius.shape[1] for index in range(len(radius))), jnp.int32(0))
-    return Frame(unpack_colour(seen(packed)), seen(depth), image(body))
+    lit = jnp.maximum(
+        -jnp.sign(facing) * (nx * light.direction[0] + ny * light.direction[1] + nz * light.direction[2]), 0
+    )
+    shaded = [tint[i] * (light.ambient[i] + light.diffuse[i] * lit) * surfels.colour[i] for i in range(3)]
+    return pixel, depth, pack_colour(jnp.minimum(channel * 255 + 0.5, 255) for channel in shaded)

@@ -14,7 +14,7 @@ from aric_jax.formats.textured_mesh import TexturedMesh
 from aric_jax.sim import render, rotations
 from aric_jax.sim.catalogue import body_visual
 from aric_jax.sim.pusher import Pusher, Rod
-from aric_jax.sim.surfels import make_surfels, stack_surfels
+from aric_jax.sim.surfels import SurfelSet, make_surfels, stack_surfels
 
 SHAPE = (272, 256)
 
@@ -55,7 +55,7 @@ class Stage:
         bodies = render.Bodies(*jax.device_put((shapes, poses, np.ones((len(shapes), 3), np.float32))))
         return Image.fromarray(np.asarray(self._draw(self._surfels, bodies, table)))
 
-    def _over_table(self, surfels: render.Surfels, bodies: render.Bodies, table: jax.Array) -> jax.Array:
+    def _over_table(self, surfels: SurfelSet, bodies: render.Bodies, table: jax.Array) -> jax.Array:
         frame = render.render(surfels, bodies, self._camera, self._light, SHAPE)
         covered = render.render(surfels, bodies, self._sun, self._light, _SHADOW_SHAPE).segmentation > 0
         rays, eye, sun = self._camera.rays(SHAPE), self._camera.position, self._sun

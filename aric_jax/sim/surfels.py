@@ -6,6 +6,8 @@ import numpy as np
 
 from aric_jax.formats.textured_mesh import TexturedMesh, sample_texture
 
+CHUNK = 1024
+
 _RADIUS_PER_SIDE = 0.74  # discs on a square grid leave no gap from 0.707 up
 
 
@@ -16,6 +18,16 @@ class Surfels(NamedTuple):
     normal: np.ndarray  # (..., 3, points) unit, of either sign
     radius: np.ndarray  # (..., points) zero for padding
     colour: np.ndarray  # (..., 3, points) in [0, 1]
+
+
+class SurfelSet(NamedTuple):
+    """Several shapes in chunks of equal size, so that drawing a small one does not cost as much as the largest."""
+
+    chunks: Surfels  # (chunks, ..., CHUNK)
+    first: np.ndarray  # (shapes,) chunk
+    count: np.ndarray  # (shapes,) of chunks
+    reach: np.ndarray  # (shapes,) from the origin
+    longest: np.ndarray  # its length is the largest count, which compiled code needs to know
 
 
 class Samples(NamedTuple):
@@ -69,11 +81,15 @@ def make_surfels(mesh: TexturedMesh, spacing: float, samples_each: int = 12) -> 
     return Surfels(*(field.astype(np.float32) for field in surfels))
 
 
-def stack_surfels(objects: list[Surfels]) -> Surfels:
-    """Pads objects to one size and stacks them along a new first axis."""
-    size = max(len(surfels.radius) for surfels in objects)
+def stack_surfels(objects: list[Surfels]) -> SurfelSet:
+    counts = np.array([-(-len(surfels.radius) // CHUNK) for surfels in objects], np.int32)
 
-    def pad(field: np.ndarray) -> np.ndarray:
-        return np.pad(field, [(0, 0)] * (field.ndim - 1) + [(0, size - field.shape[-1])])
+    def chunks(field: np.ndarray) -> np.ndarray:
+        padded = np.pad(field, [(0, 0)] * (field.ndim - 1) + [(0, -field.shape[-1] % CHUNK)])
+        return np.moveaxis(padded.reshape(*field.shape[:-1], -1, CHUNK), -2, 0)
 
-    return Surfels(*(np.stack([pad(field) for field in fields]) for fields in zip(*objects, strict=True)))
+    fields = (np.concatenate([chunks(field) for field in same]) for same in zip(*objects, strict=True))
+    reach = np.array([np.linalg.norm(surfels.position, axis=0).max() + surfels.radius.max() for surfels in objects])
+    return SurfelSet(
+        Surfels(*fields), np.cumsum(counts, dtype=np.int32) - counts, counts, reach, np.arange(counts.max())
+    )

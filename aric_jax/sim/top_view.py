@@ -67,7 +67,8 @@ class TopView:
         inside = (column >= 0) & (column < self.size) & (row >= 0) & (row < self.size)
         seen = inside & (frame.segmentation.ravel() > 0) & (depth > 0)
         pixel = jnp.where(seen, row * self.size + column, self.size**2).astype(jnp.int32)
-        hit, highest = render.nearest_per_pixel(pixel, -z, self.size**2)
+        buffer = render.ZBuffer.empty(self.size**2, near=-camera.position[2], far=1)
+        hit, highest = buffer.add(pixel, -z, jnp.arange(len(z)), len(z)).nearest(len(z))
         colour = render.take(render.pack_colour(frame.rgb.reshape(-1, 3).T), highest)
         image = render.unpack_colour(jnp.where(hit, jnp.maximum(colour, 1), 0).reshape(self.size, self.size))
         if not with_target:

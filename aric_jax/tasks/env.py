@@ -166,7 +166,7 @@ class PushEnv:
         x, y, z = self.surface_points(objects)
         footprint = pusher.footprint
         # The image misplaces an object when the calibration is off. The pusher then meets it on the way down.
-        refused |= jnp.any((z > pusher.bottom) & (footprint.distance(x, y) <= footprint.radius))
+        refused |= jnp.any((z > pusher.bottom) & (footprint.squared_distance(x, y) <= footprint.radius**2))
         reach = footprint.radius + _POINT_GAP
         in_lane = (z > pusher.bottom - _POINT_GAP) & (jnp.abs(y) < footprint.half_width + reach) & (x > -reach)
         free = jnp.clip(jnp.min(jnp.where(in_lane, x, jnp.inf)) - reach, 0, length)

@@ -82,7 +82,7 @@ class Pushing:
         """Whether a push is not finite, starts outside the workspace, or would come down on something in the image."""
         (x, y), (cos, sin) = self.view.positions(), stored((jnp.cos(push[2]), jnp.sin(push[2])))
         ahead, aside = cos * (x - push[0]) + sin * (y - push[1]), cos * (y - push[1]) - sin * (x - push[0])
-        in_the_way = foreground(image) & (self.pusher.footprint.distance(ahead, aside) < self.keep_away)
+        in_the_way = foreground(image) & (self.pusher.footprint.squared_distance(ahead, aside) < self.keep_away**2)
         allowed = jnp.all(jnp.abs(push[:2]) <= self.bounds[:2]) & jnp.isfinite(push[2])
         return in_the_way.any() | ~allowed
 

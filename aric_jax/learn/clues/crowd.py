@@ -21,7 +21,7 @@ _TURNS = np.radians(np.arange(-90, 91, 5), dtype=np.float32)
 _HARMONICS = np.arange(2, 5)
 _TURN_PER_LEVER = 14.0  # radians for each metre that a push passes the centre by: a first guess, which masks correct
 _GUESS_ERROR, _SHAPE_ERROR = 0.5, 0.05
-_SECTORS, _SURFACE_POINTS = 12, 128
+_SECTORS, _SURFACE_POINTS = 16, 160
 
 
 class Crowd(NamedTuple):
@@ -86,8 +86,7 @@ class CrowdClues(GoalClues):
             *(part / 2 for part in lanes.along_push(pushes, *neighbour)),
             jnp.where(others.any(), jnp.linalg.norm(neighbour), 0.2).clip(0, 0.2) - self.distance,
             *jnp.clip(blocking, -0.1, 0.2) / 2,
-            lanes.clearance(pushing.pusher.footprint, pushes, view.outline),
-            lanes.clearance(pushing.pusher.footprint, pushes, view.outline + view.drift),
+            *(self._clearance(view, pushes, shift) for shift in (view.drift, 0 * view.drift)),
             lanes.SCALE * at_target,
             lanes.SCALE * memory[0],
             lanes.SCALE * jnp.abs(memory[0]),
@@ -95,6 +94,16 @@ class CrowdClues(GoalClues):
             lanes.SCALE * jnp.minimum(jnp.abs(target.sum() / first_area - 1), 1),
             jnp.minimum(view.observation.last.number, 5) * lanes.SCALE / 5,
         ]
+
+    def _clearance(self, view: View, pushes: jax.Array, shift: jax.Array) -> jax.Array:
+        """Of starts from the foreground, were it `shift` nearer to where it is seen. A start within it has none."""
+        top = self.pushing.view
+        x, y = (pushes[:, :2] + view.drift - shift).T
+        column, row = (
+            jnp.clip(value / top.pixel + top.size / 2, 0, top.size - 1).astype(jnp.int32) for value in (x, -y)
+        )
+        within = foreground(view.observation.image)[row * top.size + column]
+        return jnp.where(within, -0.05, lanes.clearance(self.pushing.pusher.footprint, pushes, view.outline + shift))
 
     def _crowding(self, distances: jax.Array, weight: jax.Array) -> list[jax.Array]:
         within = (jnp.sum(jnp.maximum(self.distance * reach - distances, 0), axis=0) for reach in (0.9, 1.3))
@@ -122,7 +131,6 @@ class CrowdClues(GoalClues):
         before = jnp.linalg.norm(crowd.centres[1:] - crowd.centres[0], axis=1)
         after = jnp.hypot((ahead + travel)[1:] - (ahead + travel)[0], aside[1:] - aside[0])
         in_the_way = jnp.where((ahead[1:] > ahead[0]) & (jnp.abs(aside[1:] - aside[0]) < 0.07), ahead[1:] - ahead[0], 1)
-        neighbours = outlines[1:].reshape(-1, 2) if len(outlines) > 1 else jnp.full((1, 2), 5.0)
         return [
             *super().appraise(truth, pushes),
             *(part for distances in (before, after) for part in self._shortfalls(distances)),
@@ -130,7 +138,7 @@ class CrowdClues(GoalClues):
             travel[1:].sum(axis=0),
             jnp.sum(travel[1:] * jnp.abs(aside[1:]), axis=0) / lanes.SCALE,
             jnp.min(in_the_way, axis=0, initial=0.2) / 2,
-            lanes.clearance(footprint, pushes, neighbours),
+            *(_room(crowd, pushes[:, :2] + shift) for shift in (0, -truth.seen_offset)),
             lanes.SCALE * jnp.sqrt(crowd.turn / self.rotation).clip(0, 1.5),
             lanes.SCALE * (crowd.turn > self.rotation),
             lanes.SCALE * crowd.yaw.clip(-1.5, 1.5),
@@ -142,6 +150,15 @@ class CrowdClues(GoalClues):
         short = self.distance - distances
         count = jnp.clip(0.5 + short / 0.015, 0, 1).sum(axis=0)
         return [jnp.maximum(short, 0).sum(axis=0), jnp.max(short, axis=0, initial=-0.06), count * lanes.SCALE / 2]
+
+
+def _room(crowd: Crowd, starts: jax.Array) -> jax.Array:
+    """Returns roughly how far (pushes, 2) starts lie outside the nearest neighbour, less a typical margin."""
+    x, y = (starts[:, i] - crowd.centres[1:, i, None] for i in range(2))
+    sector = jnp.minimum((jnp.arctan2(y, x) / (2 * np.pi) + 0.5) * _SECTORS, _SECTORS - 1).astype(jnp.int32)
+    radii = jnp.linalg.norm(crowd.outlines[1:].astype(jnp.float32), axis=-1)
+    outside = jnp.sqrt(x * x + y * y) - jnp.take_along_axis(radii, sector, axis=1)
+    return 2 * (jnp.clip(jnp.min(outside, axis=0, initial=1), -0.01, 0.05) - 0.02)
 
 
 def _masks(observation: Observation) -> tuple[jax.Array, jax.Array]:

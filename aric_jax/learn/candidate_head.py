@@ -56,7 +56,7 @@ class Silhouette(NamedTuple):
 class Impression(NamedTuple):
     """All that the head keeps of an episode so far."""
 
-    seen_centre: jax.Array  # (2,) of all the foreground
+    seen_centres: jax.Array  # (2, 2) of the target, and of all the foreground
     evidence: jax.Array
     drift: Drift
     last_start: jax.Array  # (2,)
@@ -64,6 +64,7 @@ class Impression(NamedTuple):
     silhouettes: list[Silhouette]
     memory: jax.Array  # the clues' own
     clues: list[jax.Array]  # each (candidates,) or a scalar
+    usable: jax.Array  # (candidates,)
 
 
 class _Starts(NamedTuple):
@@ -85,10 +86,11 @@ class CandidateHead:
 
     def perceive(self, observation: Observation, previous: Impression | None) -> Impression:
         pushing, mask = self.clues.pushing, foreground(observation.image)
-        seen_centre, seen_outline = pushing.view.centre(mask), pushing.view.outline(mask, self.clues.outline_points)
+        seen_centres = jnp.stack([pushing.centre(observation.image), pushing.view.centre(mask)])
+        seen_outline = pushing.view.outline(mask, self.clues.outline_points)
         evidence, stalls, moved = no_evidence(), jnp.float32(0), jnp.array(False)
         if previous is not None:
-            moved = jnp.linalg.norm(seen_centre - previous.seen_centre) > _STILL
+            moved = jnp.any(jnp.linalg.norm(seen_centres - previous.seen_centres, axis=1) > _STILL)
             updated = add_evidence(previous.evidence, pushing, observation, seen_outline, moved)
             continued = (updated, ~moved * (previous.stalls + 1))
             evidence, stalls = choose(observation.last.number > 0, continued, (evidence, stalls))
@@ -100,7 +102,10 @@ class CandidateHead:
         memory = self.clues.remember(view, None if previous is None else previous.memory)
         pushes = jnp.concatenate([self._starts(silhouette).pushes for silhouette in silhouettes])
         clues = [jnp.asarray(clue, jnp.float16) for clue in self.clues.describe(view, memory, pushes)]
-        return Impression(seen_centre, evidence, drift, observation.last.push[:2], stalls, silhouettes, memory, clues)
+        usable = jnp.repeat(jnp.array([each.seen for each in silhouettes]), len(pushes) // len(silhouettes))
+        usable &= ~self.clues.is_futile(view, memory, pushes)
+        last_start = observation.last.push[:2]
+        return Impression(seen_centres, evidence, drift, last_start, stalls, silhouettes, memory, clues, usable)
 
     def _silhouette(self, focus: Focus, drift: jax.Array) -> Silhouette:
         pushing = self.clues.pushing
@@ -186,10 +191,9 @@ class CandidateHead:
 
     def choices(self, params: Params, percept: Impression, noise: jax.Array) -> Choices:
         pushes, features = self._candidates(percept)
-        usable = jnp.repeat(
-            jnp.array([seen.seen for seen in percept.silhouettes]), len(pushes) // len(percept.silhouettes)
+        scores = jnp.where(
+            percept.usable, jnp.asarray(Mlp(self.config.hidden, 1).apply(params, features))[:, 0], _UNUSABLE
         )
-        scores = jnp.where(usable, jnp.asarray(Mlp(self.config.hidden, 1).apply(params, features))[:, 0], _UNUSABLE)
         log_p = jnp.maximum(jax.nn.log_softmax(scores), -60)
         return Choices(pushes, jnp.exp(log_p), log_p, pushes[jnp.argmax(scores)])
 

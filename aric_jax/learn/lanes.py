@@ -40,7 +40,7 @@ def first_in_lanes(pushes: jax.Array, xy: jax.Array, offsets: np.ndarray, half_w
 
 
 def clearance(footprint: Footprint, pushes: jax.Array, xy: jax.Array) -> jax.Array:
-    """Returns (pushes,): how near each comes down to any of (n, 2) points, less a typical margin and up to a limit."""
+    """Returns (pushes,): the `room` between each, as it comes down, and the nearest of (n, 2) points."""
     cos, sin = stored((jnp.cos(pushes[:, 2]), jnp.sin(pushes[:, 2])))
     origin_ahead, origin_aside = stored(along_push(pushes, pushes[:, 0], pushes[:, 1]))
 
@@ -49,7 +49,12 @@ def clearance(footprint: Footprint, pushes: jax.Array, xy: jax.Array) -> jax.Arr
         return jnp.minimum(least, footprint.squared_distance(ahead, aside)), None
 
     least = jax.lax.scan(include, jnp.full(len(pushes), (footprint.radius + 0.04) ** 2), xy, unroll=4)[0]
-    return 2 * (jnp.sqrt(least) - footprint.radius - 0.015)
+    return room(jnp.sqrt(least) - footprint.radius)
+
+
+def room(gap: jax.typing.ArrayLike) -> jax.Array:
+    """Centres and scales a gap beside the pusher, as a feature."""
+    return 2 * jnp.subtract(gap, 0.015)
 
 
 def as_features(lengths: list[jax.Array]) -> jax.Array:

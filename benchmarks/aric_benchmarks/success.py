@@ -18,7 +18,7 @@ from aric_jax.learn.trainer import Trainer
 
 _SECONDS = 120
 _EPISODES = 2000
-_MJX_STEPS = 40_000
+_MJX_STEPS = 30_000
 
 
 def run(bench: Bench) -> dict[str, Any]:

@@ -73,7 +73,7 @@ def test_a_policy_learns_where_its_camera_is_wrong(trained, trainer, env):
     )
     true_centre = jax.jit(jax.vmap(lambda one: env.pushing.centre(env.observe(one).image)))(exact)
     percept = runner.situation.percept
-    error = (percept.seen_centre - true_centre)[active]
+    error = (percept.seen_centres[:, 0] - true_centre)[active]
     assert (
         np.linalg.norm(error - percept.drift.mean[active], axis=1).mean() < 0.6 * np.linalg.norm(error, axis=1).mean()
     )

@@ -57,7 +57,6 @@ def test_a_mixed_batch_agrees_with_finely_stepped_mujoco(engines, assets, stroke
 
 
 def test_the_three_engines_agree(engines, assets, stroke):
-    pytest.importorskip("warp")
     few = jax.tree.map(lambda leaf: leaf[:8], stroke)
     native, mjx = (engines[name](stroke).pose for name in ("native", "mjx"))
     assert median_error(mjx, native) < 0.0015
@@ -126,7 +125,7 @@ def test_clutter_agrees_with_finely_stepped_mujoco(name, limit):
     assert median_error(pusher(name, assets, slots=3)(stroke).pose, reference) < limit
 
 
-@pytest.mark.parametrize("name", ["native", "mjx"])
+@pytest.mark.parametrize("name", ["native", "mjx", "warp"])
 def test_a_tool_pushes_with_its_shape_and_is_dropped_when_overloaded(name):
     cube, stick = load_objects(["cube", "stick"])
     push = pusher(name, [cube], held=hold(stick, Grip(object="stick"), 0.01), slots=2)

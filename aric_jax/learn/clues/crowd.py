@@ -21,6 +21,7 @@ _TURNS = np.radians(np.arange(-90, 91, 5), dtype=np.float32)
 _HARMONICS = np.arange(2, 5)
 _TURN_PER_LEVER = 14.0  # radians for each metre that a push passes the centre by: a first guess, which masks correct
 _GUESS_ERROR, _SHAPE_ERROR = 0.5, 0.05
+_NO_STALLS = np.full(3 * 5, 9, np.float32)  # five pushes, far off the table
 _SECTORS, _SURFACE_POINTS = 16, 160
 
 
@@ -49,17 +50,26 @@ class CrowdClues(GoalClues):
         return [Focus(target, jnp.zeros(2)), Focus(neighbour, centre - drift)]
 
     def remember(self, view: View, memory: jax.Array | None) -> jax.Array:
-        """Returns the target's estimated turn since the start, and its centre as seen."""
+        """Returns the target's estimated turn, its centre as seen, and the last pushes if they moved nothing."""
         image, last, centre = view.observation.image, view.observation.last, view.centres[0] + view.drift
         if memory is None:
-            return jnp.array([0, *centre])
-        shift = jnp.linalg.norm(centre - memory[1:])
-        lever = rotations.turn(memory[1:] - view.drift - last.push[:2], -last.push[2])[1]
+            return jnp.concatenate([jnp.zeros(1), centre, _NO_STALLS])
+        shift = jnp.linalg.norm(centre - memory[1:3])
+        lever = rotations.turn(memory[1:3] - view.drift - last.push[:2], -last.push[2])[1]
         guess = memory[0] + _TURN_PER_LEVER * jnp.clip(lever, -0.04, 0.04) * jnp.minimum(shift / 0.025, 1)
         now, first = (self._harmonics(image[..., channel].ravel() > 0) for channel in (3, 4))
         mismatch = jnp.abs(now - first * np.exp(1j * np.outer(_TURNS, _HARMONICS))) ** 2
         cost = mismatch.sum(axis=1) / _SHAPE_ERROR**2 + (_TURNS - guess) ** 2 / _GUESS_ERROR**2
-        return jnp.array([(last.number > 0) * jnp.sum(jax.nn.softmax(-cost / 2) * _TURNS), *centre])
+        turn = (last.number > 0) * jnp.sum(jax.nn.softmax(-cost / 2) * _TURNS)
+        stalls = jnp.where(view.moved | (last.number == 0), _NO_STALLS, jnp.append(last.push, memory[3:-3]))
+        return jnp.concatenate([turn[None], centre, stalls])
+
+    def is_futile(self, view: View, memory: jax.Array, pushes: jax.Array) -> jax.Array:
+        """In clutter many starts are taken. The refusal rule would stop those, and a repeat would fail again."""
+        difference = pushes - memory[3:].reshape(-1, 1, 3)
+        repeats = (jnp.hypot(difference[..., 0], difference[..., 1]) < 0.012) & (jnp.cos(difference[..., 2]) > 0.85)
+        least = self.pushing.keep_away - self.pushing.pusher.footprint.radius
+        return repeats.any(axis=0) | (self._clearance(view, pushes, view.drift) < lanes.room(least))
 
     def _harmonics(self, mask: jax.Array) -> jax.Array:
         """Returns complex moments of a mask's outline, which turn with it."""

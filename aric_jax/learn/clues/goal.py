@@ -73,6 +73,10 @@ class GoalClues:
         """Returns more features of (pushes, 3) candidates, which come focus by focus."""
         return []
 
+    def is_futile(self, view: View, memory: jax.Array, pushes: jax.Array) -> jax.Array:
+        """Marks candidates that the policy need not consider."""
+        return jnp.array(False)
+
     def lane_scale(self) -> float:
         """Lanes spread out to cover a wide tool."""
         return 1 + self.pushing.pusher.footprint.half_width / 0.045

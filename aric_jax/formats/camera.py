@@ -1,6 +1,6 @@
 """A calibrated pinhole camera."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 import pydantic
@@ -24,7 +24,7 @@ class Intrinsics(Section):
 class Camera(Section):
     """A camera of a cell. Axes are OpenCV's: x right, y down, z forward."""
 
-    mount: Literal["fixed"] = "fixed"
+    mount: Annotated[Literal["fixed"], pydantic.BeforeValidator(lambda word: str(word).lower())] = "fixed"
     depth: bool = True
     intrinsics: Intrinsics
     world_from_camera: tuple[Row, Row, Row, Row]

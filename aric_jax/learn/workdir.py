@@ -28,10 +28,10 @@ def claim(folder: Path, config: RunConfig, setup: Setup) -> Iterator[None]:
     """Locks a workdir for one process, and either sets it up or checks that it holds this same run."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"--workdir={folder} is a file.")
-    is_run = (folder / _LOCK).exists() or (folder / "checkpoints").is_dir()
+    is_run = (folder / _LOCK).exists() or all((folder / name).exists() for name in (MARKER, "cell.yaml", "checkpoints"))
     if not is_run and any(path.suffix not in (".log", ".out", ".err") for path in folder.glob("*")):
         raise InputError(f"--workdir={folder} holds other files. Choose a new or empty folder.")
-    (folder / "checkpoints").mkdir(parents=True, exist_ok=True)
+    folder.mkdir(parents=True, exist_ok=True)
     with contextlib.ExitStack() as stack:
         try:
             stack.enter_context(filelock.FileLock(folder / _LOCK, blocking=False))
@@ -42,6 +42,7 @@ def claim(folder: Path, config: RunConfig, setup: Setup) -> Iterator[None]:
         else:
             bundle.copy_assets(setup, folder)
             write_text(folder / "cell.yaml", to_yaml(setup.cell))
+        (folder / "checkpoints").mkdir(exist_ok=True)
         write_text(folder / MARKER, to_yaml(config))
         yield
 

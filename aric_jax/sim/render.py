@@ -117,7 +117,7 @@ def render(surfels: SurfelSet, bodies: Bodies, camera: Pinhole, light: Light, sh
     camera_from_body = rotations.compose(camera.rotation.T, rotations.matrix(bodies.pose[:, 3:]))
     origin = rotations.compose(bodies.pose[:, :3] - camera.position, camera.rotation)
     light = light._replace(direction=rotations.compose(light.direction, camera.rotation))
-    reach, counts, tint = surfels.reach[bodies.shape], shown * surfels.count[bodies.shape], jnp.asarray(bodies.tint)
+    reach, counts, tint = surfels.reach[bodies.shape], shown * surfels.sizes[bodies.shape], jnp.asarray(bodies.tint)
     near, far = jnp.min(jnp.where(shown, origin[:, 2] - reach, jnp.inf)), jnp.max(shown * (origin[:, 2] + reach))
     ends, firsts, most = jnp.cumsum(counts), surfels.first[bodies.shape], len(shown) * len(surfels.longest)
 

@@ -25,9 +25,9 @@ class SurfelSet(NamedTuple):
 
     chunks: Surfels  # (chunks, ..., CHUNK)
     first: np.ndarray  # (shapes,) chunk
-    count: np.ndarray  # (shapes,) of chunks
+    sizes: np.ndarray  # (shapes,) in chunks
     reach: np.ndarray  # (shapes,) from the origin
-    longest: np.ndarray  # its length is the largest count, which compiled code needs to know
+    longest: np.ndarray  # its length is the largest size, which compiled code needs to know
 
 
 class Samples(NamedTuple):

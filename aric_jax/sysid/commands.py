@@ -89,13 +89,13 @@ def predict(
 ) -> Predicted:
     """Writes the pose after each push of a log to the CSV file `out`, and a plot beside it. Others as `identify`."""
     source, table = absolute(pushes), absolute(out)
-    if table == source or table.suffix.lower() == ".png" or table.is_dir():
+    if table == source or table.is_dir():
         raise InputError(f"--out={table} must be a CSV file other than the log.")
     log, replayer = (
         read_push_log(source, need_after=False),
         Replayer(load_asset(object), pusher_radius, pusher_speed, physics, None),
     )
-    poses, picture = _predict(replayer, log), table.with_suffix(".png")
+    poses, picture = _predict(replayer, log), table.with_name(f"{table.stem}-plot.png")
     plot_prediction(picture, replayer, log, poses)
     write_poses(table, poses)
     return Predicted(

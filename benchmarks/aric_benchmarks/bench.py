@@ -63,7 +63,7 @@ class Bench:
     def machine(self) -> dict[str, Any]:
         versions = {name: importlib.metadata.version(name) for name in ("jax", "mujoco-core")}
         return {
-            "objects": "ycb" if self.data else "built in",
+            "data": self.data,
             "cores": usable_cores(),
             "python": platform.python_version(),
             **versions,

@@ -28,6 +28,11 @@ _MOST_SETTLING_FRAMES = 8
 _to_table = jax.jit(rotations.move)
 
 
+def usual_seconds(env: PushEnv) -> float:
+    """How long to allow for recording and writing a film, on a small machine."""
+    return 3.5 + 1.5 * env.task.slots
+
+
 def record(rollout: Rollout, actor: Params, seed: int) -> list[Image.Image]:
     """Returns frames that show, side by side, the first episodes of an evaluation with this seed."""
     count = min(_EPISODES, rollout.environments)

@@ -28,7 +28,6 @@ from aric_jax.tasks.env import PushEnv
 
 _FIRST_VALIDATION = 4000
 _CLOSING_SECONDS = 2.5  # the last checkpoint, the report, and leaving Python
-_FILM_SECONDS = 5.0
 
 _log = logging.getLogger(__name__)
 
@@ -96,7 +95,7 @@ def _run(trainer: Trainer, folder: Path, started: float, deadline: float) -> Sum
         if resumed_from < trainer.config.training.steps:
             with Curves(folder / "tensorboard", resumed_from) as curves:
                 run.learn(curves, deadline, interrupted)
-        if not interrupted.is_set() and time.time() + _FILM_SECONDS - 1 < deadline:
+        if not interrupted.is_set() and time.time() + film.usual_seconds(trainer.env) - 1 < deadline:
             film.write_video(film.record(trainer.rollout, run.policy, seed=0), folder / report.ROLLOUTS)
         page = report.write_report(folder, trainer.config, trainer.env, run.progress)
     progress = run.progress
@@ -130,7 +129,8 @@ class _Run:
     def learn(self, curves: Curves, deadline: float, interrupted: threading.Event) -> None:
         collecting, steps = self._trainer.start(self.progress.env_steps), self._settings.steps
         # A short budget is spent on learning, and goes without the film.
-        deadline -= _CLOSING_SECONDS + _FILM_SECONDS * (deadline - time.time() > 4 * _FILM_SECONDS)
+        filming = film.usual_seconds(self._trainer.env)
+        deadline -= _CLOSING_SECONDS + filming * (deadline - time.time() > 4 * filming)
         with tqdm(desc="Training", total=steps, initial=self.progress.env_steps, unit=" pushes", mininterval=1) as bar:
             last, quickest_round = False, math.inf
             while not last:

@@ -26,7 +26,7 @@ _SOLES = 8
 _ROD_SAMPLES = 16
 _SURFACE_SAMPLES = 192
 _PROBES = 2  # at the closest approach, and at the closest that lies well apart from it
-_CONTACTS_PER_OBJECT = 6
+_CONTACTS_PER_OBJECT = 11  # with fewer, a tight heap's contacts crowd out those with the table
 
 
 class Proxies:

@@ -1,6 +1,6 @@
 """Show an asset, or set its name, mass or friction.
 
-aric asset --object=objects/mug --mass=0.118
+Example: aric asset --object=objects/mug --mass=0.118
 """
 
 from typing import TYPE_CHECKING, Any

@@ -1,6 +1,6 @@
 """Reproduce a published figure, beside its peer.
 
-  aric bench throughput --data=data
+Example: aric bench throughput --data=data
 
 Benchmarks: import, success, tasks, learning, throughput, mjx, pushes. docs/benchmarks.md gives their methods.
 """

@@ -1,6 +1,6 @@
 """Import a built-in mesh, train a policy to push it, evaluate it and export it.
 
-aric demo --out=runs/demo
+Example: aric demo --out=runs/demo
 """
 
 import dataclasses

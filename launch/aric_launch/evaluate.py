@@ -1,6 +1,6 @@
 """Score a policy on fresh simulated episodes.
 
-aric eval --policy=runs/mug --video=mug.mp4
+Example: aric eval --policy=runs/mug --video=mug.mp4
 """
 
 from typing import Any

@@ -1,6 +1,6 @@
 """Write a run's best policy as a self-contained bundle.
 
-aric export --workdir=runs/mug --out=policies/mug
+Example: aric export --workdir=runs/mug --out=policies/mug
 """
 
 from typing import Any

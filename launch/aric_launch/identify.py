@@ -1,6 +1,6 @@
 """Fit an object's friction and support to a log of real pushes.
 
-aric identify --object=objects/box --pushes=pushes.csv --pusher_radius=0.0075
+Example: aric identify --object=objects/box --pushes=pushes.csv --pusher_radius=0.0075
 """
 
 from typing import Any

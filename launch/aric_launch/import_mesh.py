@@ -1,6 +1,6 @@
 """Turn a mesh file into a simulation-ready asset folder.
 
-aric import --mesh=scans/mug.obj --out=objects/mug --mass=0.12
+Example: aric import --mesh=scans/mug.obj --out=objects/mug --mass=0.12
 """
 
 from typing import Any

@@ -1,6 +1,6 @@
 """Replay a push log in simulation, and plot the prediction against the measurement.
 
-aric predict --object=objects/box --pushes=pushes.csv --pusher_radius=0.0075 --out=predicted.csv
+Example: aric predict --object=objects/box --pushes=pushes.csv --pusher_radius=0.0075 --out=predicted.csv
 """
 
 from typing import Any

@@ -1,6 +1,6 @@
 """Train a policy. The same command resumes it.
 
-  aric train --config=push_to_goal --objects=objects/mug --workdir=runs/mug --max_seconds=120
+Example: aric train --config=push_to_goal --objects=objects/mug --workdir=runs/mug --max_seconds=120
 
 Any config value can be set by its dotted name, as in --config.tac.entropic_index=1.
 """

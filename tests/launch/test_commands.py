@@ -13,7 +13,7 @@ def test_help_shows_an_example_without_loading_jax(command):
         f"import sys; from aric_launch.main import main; main(['{command}', '--help']); assert 'jax' not in sys.modules"
     )
     output = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
-    assert f"\naric {command} " in output and "--json" in output
+    assert f"Example: aric {command} " in output and "--json" in output
 
 
 @pytest.mark.parametrize(

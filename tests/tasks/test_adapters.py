@@ -50,3 +50,14 @@ def test_every_task_runs_in_brax_and_our_wrapper_draws_each_episode_anew(preset)
         starts.append(float(state.pipeline_state[0].start_pose[0, 0, 0]))
         state = step(state, CORNER)
     assert starts[::2] == starts[1::2] and len(set(starts)) == 3
+
+
+def test_braxs_evaluation_counts_the_successes_of_a_policy_that_has_some():
+    exact = {"randomisation.camera_shift": 0, "randomisation.camera_turn": 0}
+    wrapped = envs.training.EvalWrapper(wrap(BraxEnv(make_env(objects=["tin"], overrides=exact), "state"), 10))
+    state, step = jax.jit(wrapped.reset)(KEYS), jax.jit(wrapped.step)
+    for _ in range(10):
+        position, to_goal = np.split(np.asarray(state.obs[:, :4]) * 0.2, 2, axis=1)
+        start = position - 0.07 * to_goal / np.linalg.norm(to_goal, axis=1, keepdims=True)
+        state = step(state, np.column_stack([start / 0.2, np.arctan2(to_goal[:, 1], to_goal[:, 0]) / np.pi]))
+    assert 0.5 <= state.info["eval_metrics"].episode_metrics["success"].mean() <= 1

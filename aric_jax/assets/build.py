@@ -8,8 +8,9 @@ from aric_jax.assets import convex, solid
 from aric_jax.assets.feet import fit_feet
 from aric_jax.assets.resting import resting_poses
 from aric_jax.assets.surface import Surface
-from aric_jax.formats.asset import Collision, Properties, Sources, write_asset
+from aric_jax.formats.asset import Asset, Collision, Properties, Sources, write_asset
 from aric_jax.formats.textured_mesh import TexturedMesh
+from aric_jax.formats.transforms import apply, inverse
 from aric_jax.sim.surfels import sample_evenly
 
 GUESSED_DENSITY = 600.0
@@ -41,8 +42,7 @@ def build_asset(
     axes = _body_axes(inertia)
     surface = Surface((visual.vertices - centre) @ axes, visual.faces)
     if parts is None:
-        filling = (interior[:_DENSE_POINTS] - centre) @ axes
-        parts = convex.convex_parts(surface, np.concatenate([surface.vertices, _dense(surface), filling]), volume)
+        parts = _decompose(surface, (interior - centre) @ axes, volume)
     else:
         parts = [convex.hull_vertices((part - centre) @ axes, convex.PART_VERTICES) for part in parts]
     # All else is derived from the parts, so that every engine collides the same shape.
@@ -74,6 +74,19 @@ def build_asset(
         sources=Sources(mesh=source, mass="guessed" if mass is None else "given"),
     )
     write_asset(folder, properties, visual, collision)
+
+
+def finer_parts(asset: Asset, fineness: float) -> list[np.ndarray]:
+    """Decomposes an asset's true surface anew, in its body frame."""
+    body_from_asset = inverse(asset.collision.asset_from_body)
+    surface = Surface(apply(body_from_asset, asset.visual.vertices), asset.visual.faces)
+    volume, _, _, interior = solid.mass_properties(surface)
+    return _decompose(surface, interior, volume, fineness)
+
+
+def _decompose(surface: Surface, interior: np.ndarray, volume: float, fineness: float = 1) -> list[np.ndarray]:
+    points = np.concatenate([surface.vertices, _dense(surface), interior[:_DENSE_POINTS]])
+    return convex.convex_parts(surface, points, volume, fineness)
 
 
 def _dense(surface: Surface) -> np.ndarray:

@@ -29,7 +29,7 @@ def hull_triangles(points: np.ndarray) -> np.ndarray:
     return np.where(inward[:, None, None], triangles[:, ::-1], triangles)
 
 
-def convex_parts(surface: Surface, points: np.ndarray, volume: float) -> list[np.ndarray]:
+def convex_parts(surface: Surface, points: np.ndarray, volume: float, fineness: float = 1) -> list[np.ndarray]:
     """Splits a solid into convex vertex sets that leave its cavities open.
 
     CoACD cuts a closed, slightly swollen copy of the solid, on which thin walls survive and holes are gone. Each of
@@ -39,6 +39,7 @@ def convex_parts(surface: Surface, points: np.ndarray, volume: float) -> list[np
         surface: the solid's, which need not be closed.
         points: (n, 3) dense, on the solid's surface and inside it.
         volume: of the solid.
+        fineness: how many times shallower than usual the dents that a part bridges must be.
     """
     field, bounds = distance_field(surface)
     swelling = 0.55 * np.ptp(bounds, axis=0).max() / (FIELD_NODES - 1)
@@ -49,10 +50,11 @@ def convex_parts(surface: Surface, points: np.ndarray, volume: float) -> list[np
     swollen = decimate(Surface(vertices, faces), 2000)
     hollow = volume < 0.4 * spatial.ConvexHull(points).volume
     half_length = np.ptp(points, axis=0).max() / 2
+    concavity = np.clip(_LEAST_CONCAVITY / half_length, _HOLLOW_CONCAVITY if hollow else _SOLID_CONCAVITY, 0.2)
     coacd.set_log_level("off")
     cuts = coacd.run_coacd(
         coacd.Mesh(*swollen),
-        threshold=np.clip(_LEAST_CONCAVITY / half_length, _HOLLOW_CONCAVITY if hollow else _SOLID_CONCAVITY, 0.2),
+        threshold=concavity / fineness,
         merge=False,
         mcts_nodes=6,
         mcts_iterations=24,

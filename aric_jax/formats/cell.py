@@ -1,33 +1,26 @@
-"""The cell file: what training must know of the user's lab."""
+"""The cell file: the user's lab, for training and for the robot."""
 
 import importlib.resources
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import pydantic
 
 from aric_jax.formats.camera import Camera
+from aric_jax.formats.errors import InputError
 from aric_jax.formats.files import PathLike, absolute
-from aric_jax.formats.schema import Section, Vector2, Vector3, read_document
+from aric_jax.formats.robot import Box, Limits, Robot, Virtual
+from aric_jax.formats.schema import Section, Vector2, Vector3, metres, read_document
 
 CONFIGS = Path(str(importlib.resources.files("aric_configs")))
 
 
-def _metres(low: float, high: float) -> pydantic.AfterValidator:
-    def check(value: float) -> float:
-        if not low <= value <= high:
-            raise ValueError(f"{value:g} is outside {low:g} to {high:g}; lengths are in metres")
-        return value
-
-    return pydantic.AfterValidator(check)
-
-
-Side = Annotated[float, _metres(0.2, 1.5)]
+Side = Annotated[float, metres(0.2, 1.5)]
 
 
 class Table(Section):
-    height: Annotated[float, _metres(-1.5, 1.5)] = 0.0
+    height: Annotated[float, metres(-1.5, 1.5)] = 0.0
     """World z of the surface at the workspace's centre."""
     normal: Vector3 = (0.0, 0.0, 1.0)
 
@@ -49,9 +42,9 @@ class Workspace(Section):
 class Fingertips(Section):
     """The closed gripper's tip. It pushes edge first, so `thickness` faces the object and `width` trails behind."""
 
-    thickness: Annotated[float, _metres(0.004, 0.08)] = 0.015
-    width: Annotated[float, _metres(0.004, 0.12)] = 0.027
-    length: Annotated[float, _metres(0.02, 0.4)] = 0.14
+    thickness: Annotated[float, metres(0.004, 0.08)] = 0.015
+    width: Annotated[float, metres(0.004, 0.12)] = 0.027
+    length: Annotated[float, metres(0.02, 0.4)] = 0.14
 
 
 class Cell(Section):
@@ -61,11 +54,35 @@ class Cell(Section):
     table: Table = Table()
     workspace: Workspace
     fingertips: Fingertips = Fingertips()
-    tallest_object: Annotated[float, _metres(0.01, 0.75)] = 0.25
+    tallest_object: Annotated[float, metres(0.01, 0.75)] = 0.25
+    tool: str | None = None
+    """The name of the one tool that this cell may hold. By default, whichever a policy needs."""
+    robot: Robot = Robot()
+    keep_out: tuple[Box, ...] = ()
+    limits: Limits = Limits()
+    virtual: Virtual = Virtual()
+
+    @property
+    def top_name(self) -> str:
+        for name, camera in self.cameras.items():
+            if camera.mount == "fixed":
+                return name
+        raise InputError("the cell has no fixed camera, which push policies look through.")
 
     @property
     def top_camera(self) -> Camera:
-        return next(iter(self.cameras.values()))
+        return self.cameras[self.top_name]
+
+    @property
+    def knows_table(self) -> bool:
+        """Training may assume a table at z = 0. A robot may not."""
+        return "height" in self.table.model_fields_set
+
+    def as_trained(self) -> dict[str, Any]:
+        """Returns the values that training depends on."""
+        camera = self.top_camera.model_dump(mode="json", include={"depth", "intrinsics", "world_from_camera"})
+        shared = self.model_dump(mode="json", include={"table", "workspace", "fingertips", "tallest_object"})
+        return {"camera": camera} | shared
 
     @property
     def world_from_table(self) -> np.ndarray:
@@ -79,30 +96,46 @@ class Cell(Section):
 
     @property
     def table_from_camera(self) -> np.ndarray:
-        return np.linalg.inv(self.world_from_table) @ np.array(self.top_camera.world_from_camera)
+        return np.linalg.inv(self.world_from_table) @ self.top_camera.mount_from_camera
 
-    @pydantic.model_validator(mode="after")
-    def _camera_sees_workspace(self) -> Self:
-        name, lens = next(iter(self.cameras)), self.top_camera.intrinsics
-        position = self.table_from_camera[:3, 3]
+    def check_view(self) -> None:
+        """Raises an `InputError` unless a calibrated, fixed camera looks down on the whole workspace."""
+        name = self.top_name
+        if not self.top_camera.is_calibrated:
+            raise InputError(f"camera '{name}' is not calibrated. Run `aric calibrate --camera={name}` on this cell.")
+        lens, position = self.top_camera.lens, self.table_from_camera[:3, 3]
         if not self.tallest_object + 0.1 <= position[2] <= 5:
-            raise ValueError(
+            raise InputError(
                 f"camera '{name}' is {position[2]:.3g} m above the table; it must be at least 0.1 m above "
-                "tallest_object, and at most 5 m up"
+                "tallest_object, and at most 5 m up."
             )
         if np.linalg.norm(position[:2]) > np.tan(np.radians(50)) * position[2]:
-            raise ValueError(f"camera '{name}' sees the workspace from more than 50 degrees off the vertical")
+            raise InputError(f"camera '{name}' sees the workspace from more than 50 degrees off the vertical.")
         corners = np.array([[x, y, 0] for x in (-0.5, 0.5) for y in (-0.5, 0.5)]) * [*self.workspace.size, 0]
         x, y, z = ((corners - position) @ self.table_from_camera[:3, :3]).T
         u, v = lens.fl_x * x + lens.cx * z, lens.fl_y * y + lens.cy * z
         if not np.all((z > 0) & (u >= 0) & (u <= lens.w * z) & (v >= 0) & (v <= lens.h * z)):
-            raise ValueError(
-                f"camera '{name}' does not see the whole workspace. Check its intrinsics, and that "
-                "world_from_camera uses OpenCV axes (z forward)"
+            raise InputError(
+                f"camera '{name}' does not see the whole workspace. Check the workspace, the camera's intrinsics, and "
+                "that world_from_camera uses OpenCV axes (z forward)."
             )
-        return self
+
+
+def cell_path(cell: PathLike) -> Path:
+    """The name "virtual" stands for the cell file that ships with aric."""
+    return CONFIGS / "cells" / "virtual.yaml" if cell == "virtual" else absolute(cell)
+
+
+def read_cell(cell: PathLike) -> Cell:
+    """Reads a cell file, which may still lack its calibration."""
+    return read_document(Cell, cell_path(cell))
 
 
 def load_cell(cell: PathLike = "virtual") -> Cell:
-    """Reads a cell file; "virtual" names the one that ships with aric."""
-    return read_document(Cell, CONFIGS / "cells" / "virtual.yaml" if cell == "virtual" else absolute(cell))
+    """Reads a cell file that is ready for push policies."""
+    loaded = read_cell(cell)
+    try:
+        loaded.check_view()
+    except InputError as error:
+        raise InputError(f"{cell_path(cell)}: {error}") from None
+    return loaded

@@ -1,6 +1,7 @@
 """Writes that either finish or leave nothing behind."""
 
 import contextlib
+import itertools
 import os
 import shutil
 import uuid
@@ -16,6 +17,15 @@ PathLike = str | os.PathLike[str]
 
 def absolute(path: PathLike) -> Path:
     return Path(path).expanduser().resolve()
+
+
+def new_folder(out: PathLike | None, stem: str) -> Path:
+    """Returns `out`, which must be new or empty, or else the first unused `runs/STEM-N`."""
+    unused = (path for number in itertools.count(1) if not (path := Path(f"runs/{stem}-{number}")).exists())
+    folder = absolute(out or next(unused))
+    if folder.is_file() or any(folder.glob("*")):
+        raise InputError(f"--out={folder} is not empty. Choose a new folder.")
+    return folder
 
 
 def cache_folder() -> Path:

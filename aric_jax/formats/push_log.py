@@ -12,6 +12,7 @@ from aric_jax.formats.errors import InputError
 from aric_jax.formats.files import write_text
 
 BEFORE, AFTER, TIP = ("x0", "y0", "theta0"), ("x1", "y1", "theta1"), ("tip_x0", "tip_y0", "tip_x1", "tip_y1")
+SPEED = "pusher_speed"
 MAX_PUSHES = 200_000
 MAX_BYTES = 100_000_000
 
@@ -111,6 +112,12 @@ def _check_units(path: Path, log: PushLog, lines: list[int]) -> None:
     steps = np.diff(poses[:, 2]) if log.after is None else log.after[:, 2] - log.before[:, 2]
     if np.abs(poses[:, 2]).max() > _LARGEST_ANGLE and (not len(steps) or np.median(np.abs(steps)) > _LARGEST_TURN):
         raise InputError(f"{path}: its angles are too large for radians. Convert degrees to radians.")
+
+
+def write_push_log(path: Path, rows: np.ndarray, pusher_speed: float) -> None:
+    """Takes (pushes, 10): the pose before, the pose after, and the tip's start and end."""
+    lines = [",".join([*BEFORE, *AFTER, *TIP, SPEED]), *(",".join(f"{x:.6f}" for x in (*row, pusher_speed)) for row in rows)]
+    write_text(path, "\n".join(lines) + "\n")
 
 
 def write_poses(path: Path, poses: np.ndarray) -> None:

@@ -26,6 +26,23 @@ def _ordered(bounds: Vector2) -> Vector2:
 
 
 Range = Annotated[tuple[Positive, Positive], pydantic.AfterValidator(_ordered)]
+ANY_CASE = pydantic.BeforeValidator(lambda word: word.lower() if isinstance(word, str) else word)
+
+
+def metres(low: float, high: float) -> pydantic.AfterValidator:
+    def check(value: float) -> float:
+        if not low <= value <= high:
+            raise ValueError(f"{value:g} is outside {low:g} to {high:g}; lengths are in metres")
+        return value
+
+    return pydantic.AfterValidator(check)
+
+
+def _lower_keys(values: dict[Any, Any]) -> dict[str, Any]:
+    folded = {str(key).lower(): value for key, value in values.items()}
+    if len(folded) < len(values):
+        raise ValueError("a key is given twice, in different letter case")
+    return folded
 
 
 class Section(pydantic.BaseModel):
@@ -38,9 +55,7 @@ class Section(pydantic.BaseModel):
     def _known_keys(cls, values: Any) -> Any:
         if not isinstance(values, dict):
             return values
-        folded = {str(key).lower(): value for key, value in values.items()}
-        if len(folded) < len(values):
-            raise ValueError("a key is given twice, in different letter case")
+        folded = _lower_keys(values)
         for key in folded.keys() - cls.model_fields.keys():
             raise ValueError(f"unknown key '{key}'. {suggestion(key, cls.model_fields)}")
         return folded
@@ -107,4 +122,8 @@ def to_yaml(document: Section) -> str:
 
 def with_defaults(**defaults: Any) -> pydantic.BeforeValidator:
     """Fills in keys of a section that its own class cannot know, such as which kind it is."""
-    return pydantic.BeforeValidator(lambda values: defaults | values if isinstance(values, dict) else values)
+
+    def fill(values: Any) -> Any:
+        return defaults | _lower_keys(values) if isinstance(values, dict) else values
+
+    return pydantic.BeforeValidator(fill)

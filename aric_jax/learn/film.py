@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import imageio_ffmpeg
 import jax
 import numpy as np
 from PIL import Image, ImageDraw
 
 from aric_jax.formats.errors import InputError
 from aric_jax.formats.files import atomic_file
+from aric_jax.formats.video import video_writer
 from aric_jax.learn.head import Params
 from aric_jax.learn.rollout import Rollout
 from aric_jax.learn.scores import EVALUATION, episode_key, play
@@ -61,7 +61,7 @@ def _clip(env: PushEnv, stage: Stage, shapes: np.ndarray, steps: list[Any]) -> I
 
     def picture(episode: Any, poses: np.ndarray, caption: str) -> Image.Image:
         image = stage.draw(table, shapes, poses.astype(np.float32))
-        image.paste(Image.fromarray(_inset(episode.observation.image)).resize((64, 64)), (SHAPE[1] - 68, 4))
+        image.paste(Image.fromarray(inset(episode.observation.image)).resize((64, 64)), (SHAPE[1] - 68, 4))
         ImageDraw.Draw(image).text((8, 6), caption, (29, 35, 43), font_size=14)
         return image
 
@@ -73,7 +73,7 @@ def _clip(env: PushEnv, stage: Stage, shapes: np.ndarray, steps: list[Any]) -> I
     yield picture(end, away, f"{'success' if step.result.success else 'failure'} after {len(steps) - 1}")
 
 
-def _inset(image: np.ndarray) -> np.ndarray:
+def inset(image: np.ndarray) -> np.ndarray:
     """Whitens a marked target."""
     return (
         image[..., :3] if image.shape[2] == 3 else np.where(image[..., 3:4], 128 + image[..., :3] // 2, image[..., :3])
@@ -104,11 +104,9 @@ def check_video_path(path: Path) -> None:
 def write_video(frames: list[Image.Image], path: Path) -> None:
     with atomic_file(path) as scratch:
         if path.suffix.lower() == ".mp4":
-            encoder = imageio_ffmpeg.write_frames(str(scratch), frames[0].size, fps=_FRAMES_PER_SECOND, quality=8)
-            encoder.send(None)
-            for frame in frames:
-                encoder.send(frame.tobytes())
-            encoder.close()
+            with video_writer(scratch, frames[0].size, _FRAMES_PER_SECOND) as add:
+                for frame in frames:
+                    add(frame)
             return
         if path.suffix.lower() == ".gif":
             palette = frames[0].quantize(255)

@@ -1,6 +1,6 @@
 """Using a trained policy: run it, evaluate it, export it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import jax
@@ -14,7 +14,7 @@ from aric_jax.formats.files import PathLike, absolute, atomic_folder, check_repl
 from aric_jax.learn import bundle, film
 from aric_jax.learn.compile_cache import enable_compile_cache
 from aric_jax.learn.config import with_code
-from aric_jax.learn.head import Percept
+from aric_jax.learn.head import Choices, Percept
 from aric_jax.learn.rollout import Rollout
 from aric_jax.learn.scores import EVALUATION, Score, score
 from aric_jax.learn.workdir import read_policy
@@ -23,6 +23,8 @@ from aric_jax.tasks.env import PushEnv
 from aric_jax.tasks.pushing import LastPush, Observation
 
 MAX_EPISODES = 1_000_000
+
+_ALTERNATIVES = 72
 
 
 class Policy:
@@ -38,13 +40,21 @@ class Policy:
         self._percept: Percept | None = None
         self._push, self._number = np.zeros(3, np.float32), 0
 
-    def act(self, image: npt.ArrayLike, goal: npt.ArrayLike, last_refused: bool = False) -> np.ndarray:
+    def act(
+        self,
+        image: npt.ArrayLike,
+        goal: npt.ArrayLike,
+        last_refused: bool = False,
+        possible: Callable[[np.ndarray], bool] = lambda push: True,
+    ) -> np.ndarray:
         """Returns the next push (x, y, theta) in the table frame.
 
         Args:
             image: the uint8 top view, as `pushing.image` makes it.
             goal: (x, y) in the table frame.
             last_refused: whether the push that this policy last returned was refused.
+            possible: rules out pushes for reasons that the image does not show, such as the arm's reach. The best
+                push that it allows is taken, or else the best of all.
         """
         image, goal, shape = np.asarray(image), np.asarray(goal, np.float32), self.pushing.image_shape
         if image.shape != shape or image.dtype != np.uint8:
@@ -54,16 +64,18 @@ class Policy:
         if goal.shape != (2,) or not np.all(np.abs(goal) <= self.pushing.bounds[:2]):
             raise InputError(f"the goal must be (x, y) within +-{self.pushing.bounds[:2]} m of the workspace's centre.")
         last = (self._push, np.bool_(last_refused and self._number > 0), np.int32(self._number))
-        push, self._percept = self._choose(image, goal, last, self._percept)
-        self._push, self._number = np.asarray(push), self._number + 1
+        choices, self._percept = self._choose(image, goal, last, self._percept)
+        actions, _, log_p, best = jax.device_get(choices)
+        ranked = [best, *actions[np.argsort(-log_p, kind="stable")[1:_ALTERNATIVES]]]
+        self._push, self._number = np.asarray(next(filter(possible, ranked), best)), self._number + 1
         return self._push.copy()
 
     def _choice(
         self, image: jax.Array, goal: jax.Array, last: Sequence[jax.Array], previous: Percept | None
-    ) -> tuple[jax.Array, Percept]:
+    ) -> tuple[Choices, Percept]:
         head = self.bundle.head
         percept = head.perceive(Observation(image, goal, LastPush(*last)), previous)
-        return head.choices(self.bundle.actor, percept, jax.numpy.zeros(head.noise_size)).mode, percept
+        return head.choices(self.bundle.actor, percept, jax.numpy.zeros(head.noise_size)), percept
 
 
 def load_policy(policy: PathLike) -> Policy:

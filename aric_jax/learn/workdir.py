@@ -61,7 +61,7 @@ def _describe(config: RunConfig, setup: Setup) -> dict[str, Any]:
     del settings["training"]["steps"]
     return {
         "config": settings,
-        "cell": setup.cell.model_dump(mode="json"),
+        "cell": setup.cell.as_trained(),
         "objects": {"count": len(setup.assets)} | dict(enumerate(map(summary, setup.assets))),
         "tool": summary(setup.tool) if setup.tool else None,
     }

@@ -18,7 +18,7 @@ from aric_jax.sim.pusher import Rod
 DEFAULT_PUSHER_SPEED = 0.02
 DEFAULT_PUSHER_FRICTION = 0.25
 
-_UPRIGHT = np.cos(np.radians(25))
+UPRIGHT = np.cos(np.radians(25))
 _HIGHEST_CONTACT = 0.0175  # that of the default fingertips
 _BATCH = 2048
 
@@ -50,7 +50,7 @@ class Replayer:
         if not 0.005 <= pusher_speed <= 0.5:
             raise InputError(f"--pusher_speed={pusher_speed:g} must be from 0.005 to 0.5; it is in metres a second.")
         self.asset, self.down = asset, min((pose.down for pose in asset.properties.resting_poses), key=lambda d: d[2])
-        if -self.down[2] < _UPRIGHT:
+        if -self.down[2] < UPRIGHT:
             raise InputError(f"{asset.path} cannot rest with its mesh's z axis up, as a push log's poses assume.")
         self.rest = make_rest(asset, self.down, on_pads)
         self._axes = asset.collision.asset_from_body[:3, :3]

@@ -2,6 +2,8 @@
 
 from absl import flags
 
+from aric_jax.formats.errors import InputError
+
 
 def path(values: flags.FlagValues, name: str, help_text: str) -> None:
     """Defines a path that must be given."""
@@ -25,3 +27,17 @@ def chosen_objects(values: flags.FlagValues) -> list[str] | None:
 
 def overwrite(values: flags.FlagValues, what: str) -> None:
     flags.DEFINE_bool("overwrite", False, f"Replace {what} that is already at --out.", flag_values=values)
+
+
+def pair(values: flags.FlagValues, name: str, help_text: str) -> None:
+    flags.DEFINE_string(name, None, help_text, flag_values=values)
+
+
+def chosen_pair(values: flags.FlagValues, name: str) -> tuple[float, float] | None:
+    if (text := values[name].value) is None:
+        return None
+    try:
+        first, second = map(float, text.strip("()[] ").split(","))
+    except ValueError:
+        raise InputError(f"--{name}={text} must be two numbers with a comma between them, such as 0.1,-0.5.") from None
+    return first, second

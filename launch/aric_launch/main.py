@@ -13,6 +13,7 @@ from types import ModuleType
 from typing import Any
 
 from absl import flags
+from aric_robot.faults import RobotFault
 
 from aric_jax.formats.errors import InputError, suggestion
 
@@ -23,6 +24,7 @@ COMMANDS = {
     "train": "train",
     "eval": "evaluate",
     "export": "export",
+    "deploy": "deploy",
     "identify": "identify",
     "predict": "predict",
     "bench": "bench",
@@ -42,7 +44,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if name not in COMMANDS:
             raise InputError(f"unknown command. {suggestion(name, COMMANDS)}")
         _run(_module(name), arguments)
-    except (InputError, flags.Error, OSError) as error:
+    except (InputError, RobotFault, flags.Error, OSError) as error:
         print(f"aric {name}: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
@@ -74,7 +76,7 @@ def _run(module: ModuleType, arguments: list[str]) -> None:
         raise InputError(f"unexpected argument '{rest[0]}'. Flags are written --name=value.")
 
     handler = logging.StreamHandler()
-    for package in ("aric_jax", "aric_launch", "aric_benchmarks"):
+    for package in ("aric_jax", "aric_robot", "aric_launch", "aric_benchmarks"):
         logger = logging.getLogger(package)
         logger.handlers, logger.propagate = [handler], False
         logger.setLevel(logging.INFO)
@@ -91,7 +93,7 @@ def _run(module: ModuleType, arguments: list[str]) -> None:
 
 
 def _flag_help(flag: flags.Flag) -> str:
-    default = "" if flag.default in (None, False) else f" Default: {flag.default}."
+    default = "" if flag.default in (None, False, []) else f" Default: {flag.default}."
     return f"  --{flag.name:15}{flag.help}{default}"
 
 

@@ -1,0 +1,1 @@
+"""Lenses, hand-eye transforms and the table plane."""

@@ -1,0 +1,1 @@
+"""Runs push policies in a cell."""

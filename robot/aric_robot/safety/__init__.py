@@ -1,0 +1,1 @@
+"""What every motion passes through."""

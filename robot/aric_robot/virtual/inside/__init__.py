@@ -1,0 +1,1 @@
+"""The truth of the virtual cell. Only its own process imports this."""

@@ -24,9 +24,12 @@ COMMANDS = {
     "train": "train",
     "eval": "evaluate",
     "export": "export",
+    "cell": "cell",
+    "calibrate": "calibrate",
     "deploy": "deploy",
     "identify": "identify",
     "predict": "predict",
+    "doctor": "doctor",
     "bench": "bench",
 }
 """Each command's module, which has `define(values)` for its flags and `run(values, rest)` for its result."""
@@ -43,13 +46,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         if name not in COMMANDS:
             raise InputError(f"unknown command. {suggestion(name, COMMANDS)}")
-        _run(_module(name), arguments)
+        return _run(_module(name), arguments)
     except (InputError, RobotFault, flags.Error, OSError) as error:
         print(f"aric {name}: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
-    return 0
 
 
 def _module(name: str) -> ModuleType:
@@ -61,13 +63,13 @@ def _overview() -> str:
     return "\n".join(["Usage: aric COMMAND [flags]", "", *rows, "", "`aric COMMAND --help` shows a command's flags."])
 
 
-def _run(module: ModuleType, arguments: list[str]) -> None:
+def _run(module: ModuleType, arguments: list[str]) -> int:
     values = flags.FlagValues()
     module.define(values)
     flags.DEFINE_bool("json", False, "Print the result as one JSON object.", flag_values=values)
     if {"--help", "-h"} & set(arguments):
         print(module.__doc__, "Flags:", *(_flag_help(values[name]) for name in values), sep="\n")
-        return
+        return 0
     rest = values(["aric", *arguments], known_only=True)[1:]
     for word in rest:
         if word.startswith("--") and not (word.startswith("--config.") and "config" in values):
@@ -89,7 +91,9 @@ def _run(module: ModuleType, arguments: list[str]) -> None:
         fields = (
             dataclasses.asdict(result) if dataclasses.is_dataclass(result) and not isinstance(result, type) else result
         )
-        print(json.dumps(fields, default=str) if values.json else _readable(fields), file=output)
+        readable = getattr(module, "readable", _readable)
+        print(json.dumps(fields, default=str) if values.json else readable(fields), file=output)
+    return int(fields.get("ok") is False)
 
 
 def _flag_help(flag: flags.Flag) -> str:
@@ -106,4 +110,4 @@ def _readable(fields: dict[str, Any]) -> str:
             return "".join(f"\n  {text(item)}" for item in value) if nested else " ".join(map(text, value))
         return f"{value:.4g}" if isinstance(value, float) else str(value)
 
-    return "\n".join(f"{key}: {text(value)}" for key, value in fields.items())
+    return "\n".join(f"{key}: {text(value)}" for key, value in fields.items() if value not in (None, []))

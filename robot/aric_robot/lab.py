@@ -8,6 +8,7 @@ from pathlib import Path
 from aric_jax.formats.cell import Cell, cell_path, read_cell
 from aric_jax.formats.errors import InputError, suggestion
 from aric_jax.formats.files import PathLike
+from aric_robot.calibration.bump import BumpCheck
 from aric_robot.drivers.camera import Eye
 from aric_robot.operators import Console, Operator, Scripted
 from aric_robot.safety.robot import Robot
@@ -32,6 +33,11 @@ class Lab:
     def robot(self) -> Robot:
         """Use it in a `with` block, which stops the arm however it is left."""
         return Robot.connect(self.cell, self.address, self.operator)
+
+    def bump_check(self, name: str) -> BumpCheck:
+        picture = self.cell.cameras[name].table_picture
+        is_rehearsal = self.virtual is not None and self.cell.robot.address != "virtual"
+        return BumpCheck(name, self.path.parent / picture if picture and not is_rehearsal else None)
 
     def camera(self, name: str) -> contextlib.closing[Eye]:
         if name not in self.cell.cameras:

@@ -78,6 +78,11 @@ def _rays(lens: Intrinsics) -> np.ndarray:
     return lens.rays(np.indices((lens.h, lens.w))[::-1].transpose(1, 2, 0)).astype(np.float32)
 
 
+def hues(rgb: np.ndarray) -> np.ndarray:
+    """Returns each channel's share of (n, 3) colours, which a shadow does not change."""
+    return (rgb + 8.0) / (rgb + 8.0).sum(axis=1, keepdims=True)
+
+
 def robot_discs(body: Body, joints: np.ndarray, camera_from_world: np.ndarray, lens: Intrinsics) -> np.ndarray:
     """Returns the column, row and radius of discs that cover the robot in an image."""
     centres = body.cover.placed(camera_from_world @ kinematics.link_frames(joints))

@@ -1,15 +1,19 @@
 """Notices a camera that has moved, by where the marks on the table now seem to be."""
 
+import json
 import logging
 from pathlib import Path
+from typing import NamedTuple, Self
 
 import cv2
 import numpy as np
+from PIL import Image, PngImagePlugin
 
 from aric_jax.formats import transforms
 from aric_jax.formats.camera import Intrinsics
 from aric_jax.formats.cell import Cell
 from aric_jax.formats.errors import InputError
+from aric_jax.formats.files import atomic_file
 from aric_robot.sight import CameraMoved
 
 LARGEST_SHIFT = 0.006
@@ -21,43 +25,55 @@ _FEWEST_MARKS = 10
 _log = logging.getLogger(__name__)
 
 
-def table_picture(rgb: np.ndarray, hidden: np.ndarray, lens: Intrinsics, table_from_camera: np.ndarray, cell: Cell) -> np.ndarray:  # fmt: skip
-    """Returns the table from straight above, in grey. It is zero where it was `hidden` or out of view."""
-    half = np.divide(cell.workspace.size, 2) + _AROUND
-    table_from_pixel = np.array([[_PIXEL, 0, -half[0]], [0, -_PIXEL, half[1]], [0, 0, 0], [0, 0, 1]])
-    image_from_pixel = lens.opencv @ transforms.inverse(table_from_camera)[:3] @ table_from_pixel
-    size, grey = (2 * half / _PIXEL).astype(int).tolist(), np.maximum(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), 1)
-    layers = cv2.merge([grey, 255 * (~hidden).view(np.uint8)])
-    flat = cv2.warpPerspective(layers, image_from_pixel, size, flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
-    return np.where(flat[..., 1] == 255, flat[..., 0], 0).astype(np.uint8)
+class TablePicture(NamedTuple):
+    grey: np.ndarray
+    """The table from straight above. It is zero where that was hidden."""
+    corner: np.ndarray
+    """The world's x and y at its top left."""
+
+    @classmethod
+    def of(cls, rgb: np.ndarray, hidden: np.ndarray, lens: Intrinsics, world_from_camera: np.ndarray, cell: Cell) -> Self:
+        half = np.divide(cell.workspace.size, 2) + _AROUND
+        table_from_pixel = np.array([[_PIXEL, 0, -half[0]], [0, -_PIXEL, half[1]], [0, 0, 0], [0, 0, 1]])
+        image_from_pixel = lens.opencv @ transforms.inverse(world_from_camera)[:3] @ cell.world_from_table @ table_from_pixel
+        size, grey = (2 * half / _PIXEL).astype(int).tolist(), np.maximum(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), 1)
+        layers = cv2.merge([grey, 255 * (~hidden).view(np.uint8)])
+        flat = cv2.warpPerspective(layers, image_from_pixel, size, flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
+        return cls(np.where(flat[..., 1] == 255, flat[..., 0], 0).astype(np.uint8), cell.workspace.centre + half * [-1, 1])
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        try:
+            with Image.open(path) as image:
+                return cls(np.asarray(image.convert("L")), np.array(json.loads(image.info["corner"])))
+        except (OSError, KeyError, ValueError):
+            raise InputError(
+                f"{path} is missing or damaged. It shows whether a camera has moved: keep it beside the cell file, "
+                "calibrate again, or remove `table_picture` there."
+            ) from None
+
+    def write(self, path: Path) -> None:
+        notes = PngImagePlugin.PngInfo()
+        notes.add_text("corner", json.dumps(self.corner.tolist()))
+        with atomic_file(path) as scratch:
+            Image.fromarray(self.grey).save(scratch, pnginfo=notes)
 
 
-def _marks(picture: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    usable = cv2.erode((picture > 0).view(np.uint8), np.ones((15, 15), np.uint8))
-    found, looks = cv2.SIFT_create(400, contrastThreshold=0.02).detectAndCompute(picture, usable)
-    return np.array([mark.pt for mark in found]).reshape(-1, 2), looks
+def _marks(picture: TablePicture) -> tuple[np.ndarray, np.ndarray]:
+    """Returns where they are in the world, and their descriptors."""
+    usable = cv2.erode((picture.grey > 0).view(np.uint8), np.ones((15, 15), np.uint8))
+    found, looks = cv2.SIFT_create(400, contrastThreshold=0.02).detectAndCompute(picture.grey, usable)
+    return picture.corner + np.array([mark.pt for mark in found]).reshape(-1, 2) * [_PIXEL, -_PIXEL], looks
 
 
 class BumpCheck:
     """Compares pictures of the table with the one from calibration or, failing that, with the first that it is given."""
 
-    def __init__(self, cell: Cell, name: str, folder: Path):
-        self._name, self._reference, self._warned = name, None, False
-        if file := cell.cameras[name].table_picture:
-            if not (folder / file).is_file():
-                raise InputError(
-                    f"{folder / file} is missing. It shows whether camera '{name}' has moved: keep it beside the cell "
-                    "file, or remove `table_picture` there."
-                )
-            if (picture := cv2.imdecode(np.fromfile(folder / file, np.uint8), cv2.IMREAD_GRAYSCALE)) is None:
-                raise InputError(f"{folder / file} is not a picture. Run `aric calibrate --camera={name}` again.")
-            self._reference = _marks(picture)
+    def __init__(self, name: str, reference: Path | None):
+        self._name, self._warned = name, False
+        self._reference = _marks(TablePicture.read(reference)) if reference else None
 
-    def forget(self) -> None:
-        """For a rehearsal, whose table is not the real one."""
-        self._reference = None
-
-    def shift(self, picture: np.ndarray) -> float | None:
+    def shift(self, picture: TablePicture) -> float | None:
         """Returns how far the marks seem to have moved, or None if too few are recognised."""
         if self._reference is None:
             self._reference = _marks(picture)
@@ -70,12 +86,12 @@ class BumpCheck:
         if len(sure) < _FEWEST_MARKS:
             return None
         start, end = before[sure[:, 0]], now[sure[:, 1]]
-        agree = cv2.estimateAffine2D(start, end, ransacReprojThreshold=3)[1].ravel() > 0
+        agree = cv2.estimateAffine2D(start, end, ransacReprojThreshold=3 * _PIXEL)[1].ravel() > 0
         if agree.sum() < _FEWEST_MARKS:
             return None
-        return float(np.median(np.linalg.norm(end - start, axis=1)[agree]) * _PIXEL)
+        return float(np.median(np.linalg.norm(end - start, axis=1)[agree]))
 
-    def __call__(self, picture: np.ndarray) -> None:
+    def __call__(self, picture: TablePicture) -> None:
         shift = self.shift(picture)
         if shift is None and not self._warned:
             self._warned = True

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from aric_jax.assets.library import load_objects
-from aric_jax.formats.cell import cell_path, load_cell
+from aric_jax.formats.cell import load_cell
 from aric_jax.formats.errors import InputError, suggestion
 from aric_jax.formats.files import PathLike, absolute, new_folder
 from aric_jax.learn.bundle import Bundle
@@ -97,12 +97,10 @@ def deploy(
     bundle = _bundle(policy, config)
     check_fit(bundle, settings)
     bundle = dataclasses.replace(bundle, setup=bundle.setup._replace(cell=settings))
-    wishes, bump_check = _wishes(bundle, object, goal), BumpCheck(settings, settings.top_name, cell_path(cell).parent)
-    if rehearse:
-        bump_check.forget()
+    wishes = _wishes(bundle, object, goal)
     staging = _staging(bundle, wishes, objects, others, config, seed)
     with open_lab(cell, staging, rehearse, operator) as lab:
-        session = _Session(lab, Runner(Policy(bundle), wishes, log), bump_check, bundle, log)
+        session = _Session(lab, Runner(Policy(bundle), wishes, log), lab.bump_check(settings.top_name), bundle, log)
         try:
             session.run(episodes, dry_run)
         except BaseException as error:
@@ -177,7 +175,8 @@ class _Session:
                 except Mishap as mishap:
                     # The arm has stopped. Only a new connection moves it, and that asks again before it does.
                     question = f"Stopped: {mishap} The episode has failed. Go on with the next?"
-                    if len(self.results) in (finished, episodes) or not self.lab.operator.confirm(question):
+                    more = len(self.results) < episodes
+                    if len(self.results) == finished or (more and not self.lab.operator.confirm(question)):
                         raise
                     _log.warning("Stopped: %s", mishap)
                     self.log.event("fault", message=str(mishap))

@@ -186,10 +186,11 @@ class Runner:
             # Noise in a mask would look like motion to the policy.
             image = image if look.is_like(before) else self._view(look, first)
             ruling = self._judge(look, goal)
+            # A doubtful success is worth one more push, unless that would leave none to mend what it does.
+            settled = ruling.success and (outcome.camera_success or outcome.pushes >= settings.limit - 1)
             outcome.camera_success = ruling.success
             self._log.event("push", refused=refused, left_out=self._record(before, look, plan, refused))
-            last_chance = outcome.pushes >= settings.limit - 1
-            if ruling.surely_success or ruling.surely_failure or (ruling.success and last_chance):
+            if ruling.surely_success or ruling.surely_failure or settled:
                 break
         verdict = "success" if outcome.camera_success else "failure"
         picture = self._canvas(look, goal).look(f"{verdict} after {outcome.pushes}, by the camera")

@@ -15,9 +15,10 @@ from aric_jax.assets.convex import hull_vertices
 from aric_jax.formats import transforms
 from aric_jax.formats.asset import Asset
 from aric_jax.formats.push_log import wrapped
+from aric_jax.formats.textured_mesh import sample_texture
 from aric_jax.sim.catalogue import level
 from aric_jax.sim.surfels import sample_evenly
-from aric_robot.sight import Sight
+from aric_robot.sight import Sight, hues
 
 GOOD_FIT = 0.003
 """Metres. A worse misfit means another object, or one that is partly hidden."""
@@ -44,7 +45,9 @@ class Model:
         triangles = asset.visual.vertices[asset.visual.faces]
         self.asset, self.rests = asset, np.array(rests)
         self._hull = transforms.apply(self.rests, hull_vertices(asset.visual.vertices, 96))
-        self._surface = sample_evenly(triangles, 20_000).interpolate(triangles)
+        samples = sample_evenly(triangles, 20_000)
+        self._surface = samples.interpolate(triangles)
+        self._hues = hues(sample_texture(asset.visual.texture, samples.interpolate(asset.visual.uv)))
         self._tree = spatial.KDTree(self._surface)
 
     @classmethod
@@ -59,7 +62,7 @@ class Model:
         return cls(asset, rests)
 
     def matches(self, sight: Sight, mask: np.ndarray) -> list[Match]:
-        """Returns the best match first, and then all that are about as good, as symmetry makes them."""
+        """Returns all the matches that are about as good as the best, as symmetry makes them. Colour orders them."""
         points = sight.points(mask)
         outline = np.vstack(cv2.findContours(mask.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0])[:, 0]
         seen, scale = (outline @ _DIRECTIONS).max(axis=0), sight.depth[mask].mean() / sight.lens.fl_x
@@ -84,7 +87,16 @@ class Model:
                 total = float(np.hypot(misfit[index], self._gap(sight, mask, points, pose, scale)))
                 found.append(Match(own, float(wrapped(turn)), pose, total, float(scale * grip[index])))
         found.sort(key=lambda match: match.misfit)
-        return [match for match in found if match.misfit < 1.2 * found[0].misfit + 0.0002]
+        found = [match for match in found if match.misfit < 1.2 * found[0].misfit + 0.0002]
+        if len(found) > 1 and sight.has_depth:
+            points, seen_hues = (each[:: len(points) // 300 + 1] for each in (points, hues(sight.rgb[mask])))
+
+            def unlikeness(match: Match) -> float:
+                nearest = self._tree.query(transforms.apply(transforms.inverse(match.table_from_asset), points))[1]
+                return float(np.var(seen_hues - self._hues[nearest], axis=0).sum())
+
+            found.sort(key=unlikeness)
+        return found
 
     def _step(self, sight: Sight, seen: np.ndarray, rest: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, ...]:
         """One Gauss-Newton step for each of (n, 3) places. Returns them, their errors and their grips, in pixels."""

@@ -8,7 +8,7 @@ from aric_jax.formats.errors import InputError
 from aric_jax.sim.pusher import Tool
 from aric_jax.tasks.pushing import Pushing
 from aric_robot import parking
-from aric_robot.calibration.bump import BumpCheck, table_picture
+from aric_robot.calibration.bump import BumpCheck, TablePicture
 from aric_robot.deployment import tool
 from aric_robot.deployment.strokes import EDGE_FIRST, Striker
 from aric_robot.drivers.camera import Eye
@@ -89,7 +89,7 @@ class Station:
         robot = robot_mask(self.robot.body, self.robot.state().joints, camera_from_world, lens)
         sight = survey(shot, cell, self.eye.name, cell.table_from_camera, robot, self._empty)
         if check_camera:
-            self._bump_check(table_picture(shot.rgb, sight.mask | robot, lens, cell.table_from_camera, cell))
+            self._bump_check(TablePicture.of(shot.rgb, sight.mask | robot, lens, cell.top_camera.mount_from_camera, cell))
         return sight
 
 

@@ -4,9 +4,9 @@ import cv2
 import numpy as np
 from scipy import spatial
 
-from aric_robot.sight import Sight
+from aric_robot.sight import Sight, hues
 
-_COLOUR_LENGTH = 0.08  # metres for a whole change of hue
+_COLOUR_LENGTH = 0.16  # the metres that a whole change of hue counts as
 _JOIN = 0.004
 _MIXED = 0.2
 _VOXEL = 0.004
@@ -24,9 +24,7 @@ def nearest_blob(masks: list[np.ndarray], pixel: np.ndarray) -> np.ndarray:
 
 
 def _features(sight: Sight, mask: np.ndarray) -> np.ndarray:
-    """Position, and a colour that shadows do not change."""
-    rgb = sight.rgb[mask] + 8.0
-    return np.hstack([sight.points(mask), 2 * _COLOUR_LENGTH * rgb / rgb.sum(axis=1, keepdims=True)])
+    return np.hstack([sight.points(mask), _COLOUR_LENGTH * hues(sight.rgb[mask])])
 
 
 def _thinned(rows: np.ndarray, count: int) -> np.ndarray:

@@ -49,6 +49,7 @@ class Eye:
         self._last: Shot | None = None
         with self._blamed():
             self._driver = _open_driver(name, camera, robot_address)
+        self.factory_lens = self._driver.factory_lens
 
     @contextlib.contextmanager
     def _blamed(self) -> Iterator[None]:
@@ -60,8 +61,7 @@ class Eye:
     @property
     def lens(self) -> Lens | None:
         """The cell file's, or else the maker's."""
-        own = self.camera.intrinsics
-        factory = self._driver.factory_lens
+        own, factory = self.camera.intrinsics, self.factory_lens
         if own is None:
             return factory
         return Lens(own, self.camera.distortion or (factory.distortion if factory else ()))

@@ -177,8 +177,9 @@ class _Link:
             raise _Fault(f"the controller refused {name}")
 
     def state(self) -> list[Any]:
-        self._cycle()
         receive = self._receive
+        self._stamp = receive.getTimestamp()  # this one was measured before the request came
+        self._cycle()
         return [self._stamp, receive.getActualQ(), receive.getActualTCPPose(), receive.getActualTCPForce()[:3]]
 
     def readiness(self) -> None:

@@ -123,7 +123,9 @@ def _add_robot(spec: mujoco.MjSpec, cell: Cell) -> None:
             # Only the pad's face is rubber. Its edges, which push, are not.
             low, high = shapes[1].corners[[0, 7]]
             rubber = robot_shapes.box(low + np.array([0, _RUBBER_INSET, 0]), high - _RUBBER_INSET)
-            _add_shape(body, rubber, contype=_ROBOT, conaffinity=touches, friction=[_RUBBER, 0, 0])
+            # A soft contact creeps, and would let a held tool sink by millimetres a minute.
+            grip = {"friction": [_RUBBER, 0, 0], "priority": 1, "solimp": [0.9995, 0.9999, 0.001, 0.5, 2]}
+            _add_shape(body, rubber, contype=_ROBOT, conaffinity=touches, **grip)
             shapes = [shapes[0], robot_shapes.box(low + np.array([_RUBBER_INSET, 0, 0]), high)]
         for shape in shapes:
             _add_shape(body, shape, contype=_ROBOT, conaffinity=touches)

@@ -7,7 +7,7 @@ import numpy as np
 
 from aric_jax.formats import transforms
 from aric_jax.formats.camera import Camera
-from aric_jax.formats.cell import Cell, read_cell
+from aric_jax.formats.cell import Cell, Table, read_cell
 from aric_jax.formats.errors import InputError, suggestion
 
 MASS_SCALE = (0.7, 1.4)
@@ -21,7 +21,7 @@ _CAMERA_ERRORS = {"fixed": (0.003, np.radians(0.5)), "wrist": (0.0007, np.radian
 
 def true_cell(path: Path) -> Cell:
     cell = read_cell(path)
-    source = cell.virtual.truth
+    source = cell.virtual.truth if cell.robot.address == "virtual" else None
     truth = cell if source is None else read_cell(source if source == "virtual" else path.parent / source)
     cameras = {}
     for name in cell.cameras:
@@ -34,7 +34,7 @@ def true_cell(path: Path) -> Cell:
     return cell.model_copy(update={"cameras": cameras, "table": _table_under(cell, truth)})
 
 
-def _table_under(cell: Cell, truth: Cell) -> object:
+def _table_under(cell: Cell, truth: Cell) -> Table:
     frame = truth.world_from_table
     rise = -frame[:2, 2] @ (np.array(cell.workspace.centre) - frame[:2, 3]) / frame[2, 2]
     return truth.table.model_copy(update={"height": truth.table.height + float(rise)})

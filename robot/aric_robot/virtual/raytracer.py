@@ -150,11 +150,16 @@ class RayTracer:
         corners = transforms.apply(pose, solid.corners)
         shadow = corners - np.outer(np.maximum(corners[:, 2], 0) / self._light[2], self._light)
         window = self._window(transforms.apply(transforms.inverse(camera), np.vstack([corners, shadow])))
-        if len(window := window[sun[window] > 0]):
-            solid_from_floor = transforms.inverse(pose).astype(np.float32)
-            points = rays[window] * (depth[window, None] - _SHADOW_OFFSET) + camera[:3, 3].astype(np.float32)
-            points += _SHADOW_OFFSET * self._light
-            sun[window[solid.blocks(transforms.apply(solid_from_floor, points), self._light @ pose[:3, :3])]] = 0
+        window = window[sun[window] > 0]
+        # Only the points that lie behind its outline, as the lamp sees that, need a ray.
+        across = np.array([[1, 0], [0, 1], -self._light[:2] / self._light[2]], np.float32)
+        outline = (corners - camera[:3, 3]) @ across
+        x, y = across.T @ rays.take(window, axis=0).T * depth[window]
+        (left, bottom), (right, top) = outline.min(axis=0), outline.max(axis=0)
+        if len(window := window[(x > left) & (x < right) & (y > bottom) & (y < top)]):
+            start = transforms.apply(transforms.inverse(pose), camera[:3, 3] + _SHADOW_OFFSET * self._light)
+            points = (rays[window] * (depth[window, None] - _SHADOW_OFFSET)) @ pose[:3, :3].astype(np.float32)
+            sun[window[solid.blocks(points + start.astype(np.float32), self._light @ pose[:3, :3])]] = 0
 
 
 def _dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:

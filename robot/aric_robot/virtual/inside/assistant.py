@@ -14,18 +14,15 @@ from aric_robot.calibration import board
 from aric_robot.virtual.client import Staging
 from aric_robot.virtual.inside.cameras import Cameras
 from aric_robot.virtual.inside.controller import Controller
-from aric_robot.virtual.inside.model import Thing, fine_parts, make_model
+from aric_robot.virtual.inside.model import TOOL, Thing, fine_parts, make_model
 from aric_robot.virtual.inside.truth import DELAY, MASS_SCALE
 from aric_robot.virtual.raytracer import Solid
 
 if TYPE_CHECKING:
     from aric_robot.virtual.inside.referee import Referee, Start
 
-TOOL = "tool"
-
 _PRINT_SCALE = 0.985  # printers shrink pages
 _TOUCH_ERROR = 0.0002
-_IN_HAND = 0.12
 
 
 class Assistant:
@@ -58,7 +55,7 @@ class Assistant:
         world, hidden = self._world, self._world.cell.virtual
         table_friction = random.uniform(*hidden.friction)
         friction = random.uniform(*(hidden.pusher_friction or hidden.friction))
-        things = [thing for thing in world.things if thing.name == TOOL and TOOL not in placed and self.holds_tool()]
+        things = [thing for thing in world.things if thing.name == TOOL and TOOL not in placed and world.holds_tool]
         for name, (asset, _) in placed.items():
             mass = asset.properties.mass * (1 if name == TOOL else random.uniform(*MASS_SCALE))
             things.append(Thing(name, asset, mass, 0.01 if name == TOOL else friction))
@@ -68,12 +65,6 @@ class Assistant:
         poses = {name: world.cell.world_from_table @ pose for name, (_, pose) in placed.items()}
         world.rebuild(model, things, poses)
         self._cameras.delay = random.uniform(*DELAY)
-
-    def holds_tool(self) -> bool:
-        world = self._world
-        if all(thing.name != TOOL for thing in world.things):
-            return False
-        return bool(np.linalg.norm(world.pose(TOOL)[:3, 3] - world.tip()[:3, 3]) < _IN_HAND)
 
     async def clear_table(self) -> None:
         await self._set_table({}, self._random)
@@ -115,7 +106,7 @@ class Assistant:
         start, world = self._started(), self._world
         poses = [world.table_from_world @ world.pose(f"thing{index}") for index in range(start.players)]
         verdict = self.referee.judge(start, poses)
-        self._failed |= bool(verdict.failure) or (self.referee.tool is not None and not self.holds_tool())
+        self._failed |= bool(verdict.failure) or (self.referee.tool is not None and not world.holds_tool)
         return bool(verdict.success) and not self._failed
 
     def watch(self) -> None:

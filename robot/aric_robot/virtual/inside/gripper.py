@@ -61,6 +61,7 @@ class Gripper:
         return now + np.clip(self._stops[0] - now, -most, most)
 
     def advance(self) -> None:
+        self._world.stick(self.values["OBJ"] == _STOPPED_CLOSING)
         if not self._stops:
             return
         data, gap = self._world.data, self._stops[0] - self.angle

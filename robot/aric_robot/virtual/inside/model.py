@@ -16,6 +16,7 @@ from aric_jax.sim import kinematics, robot_shapes
 from aric_jax.sim.robot_shapes import Shape
 
 TIMESTEP = 0.002
+TOOL = "tool"
 SERVO_LAG = 0.02
 """Damping over stiffness. A target that runs this far ahead is followed without lag."""
 
@@ -123,9 +124,7 @@ def _add_robot(spec: mujoco.MjSpec, cell: Cell) -> None:
             # Only the pad's face is rubber. Its edges, which push, are not.
             low, high = shapes[1].corners[[0, 7]]
             rubber = robot_shapes.box(low + np.array([0, _RUBBER_INSET, 0]), high - _RUBBER_INSET)
-            # A soft contact creeps, and would let a held tool sink by millimetres a minute.
-            grip = {"friction": [_RUBBER, 0, 0], "priority": 1, "solimp": [0.9995, 0.9999, 0.001, 0.5, 2]}
-            _add_shape(body, rubber, contype=_ROBOT, conaffinity=touches, **grip)
+            _add_shape(body, rubber, contype=_ROBOT, conaffinity=touches, friction=[_RUBBER, 0, 0])
             shapes = [shapes[0], robot_shapes.box(low + np.array([_RUBBER_INSET, 0, 0]), high)]
         for shape in shapes:
             _add_shape(body, shape, contype=_ROBOT, conaffinity=touches)
@@ -165,6 +164,9 @@ def make_model(
             mesh = spec.add_mesh(name=f"{thing.name}/{index}", uservert=piece.ravel())
             settings = {"contype": _THING, "conaffinity": _TABLE | _THING, "friction": [thing.friction, 0, 0]}
             body.add_geom(type=mujoco.mjtGeom.mjGEOM_MESH, meshname=mesh.name, **settings)
+    if any(thing.name == TOOL for thing in things):
+        bodies = {"objtype": mujoco.mjtObj.mjOBJ_BODY, "name1": "link6", "name2": TOOL}
+        spec.add_equality(name=TOOL, type=mujoco.mjtEq.mjEQ_WELD, active=False, solref=[0.015, 1], **bodies)
     model = spec.compile()
     for thing in things:
         first = model.joint(thing.name).dofadr[0]

@@ -22,10 +22,10 @@ from aric_jax.formats.robot import Fault
 from aric_jax.sim import robot_shapes
 from aric_robot.virtual.client import SERVICE_PORT, Staging
 from aric_robot.virtual.inside import controller as ur
-from aric_robot.virtual.inside.assistant import TOOL, Assistant
+from aric_robot.virtual.inside.assistant import Assistant
 from aric_robot.virtual.inside.cameras import Cameras
 from aric_robot.virtual.inside.gripper import Gripper
-from aric_robot.virtual.inside.model import TIMESTEP
+from aric_robot.virtual.inside.model import TIMESTEP, TOOL
 from aric_robot.virtual.inside.truth import displaced, true_cell
 from aric_robot.virtual.inside.wire import Reader, Wire, Writer
 from aric_robot.virtual.inside.world import World
@@ -164,7 +164,7 @@ class Server:
             "moving": world.arm_is_moving,
             "program_running": self._controller.program != ur.STOPPED,
             "finger_width": robot_shapes.opening(self._gripper.angle),
-            "holds_tool": self._assistant.holds_tool(),
+            "holds_tool": world.holds_tool,
         }
 
     async def _serve(self, reader: Reader, writer: Writer) -> None:

@@ -11,10 +11,13 @@ import numpy as np
 from aric_jax.formats import transforms
 from aric_jax.formats.cell import Cell
 from aric_jax.sim import kinematics, robot_shapes
-from aric_robot.virtual.inside.model import SERVO_LAG, TIMESTEP, Thing, make_model, obstacles, robot_parts
+from aric_robot.virtual.inside.model import SERVO_LAG, TIMESTEP, TOOL, Thing, make_model, obstacles, robot_parts
 
 _ROBOT_DOFS = 10
 _FELT = 1.0  # newtons
+_IN_HAND = 0.12
+_TORQUE_SCALE = 6
+_GIVE = (0.001, 0.03)  # metres and radians
 _RESTING = np.array([0.003] * 3 + [0.08] * 3)
 
 
@@ -43,6 +46,7 @@ class World:
         self.cell, self.record = cell, Record()
         self.table_from_world = transforms.inverse(cell.world_from_table)
         self.things: list[Thing] = []
+        self._anchor: np.ndarray | None = None
         self.history: collections.deque[Moment] = collections.deque(maxlen=100)
         self.model = make_model(cell, [], [], 0.5)
         self.data = mujoco.MjData(self.model)
@@ -158,6 +162,28 @@ class World:
     @property
     def things_are_moving(self) -> bool:
         return bool(np.any(np.abs(self.data.qvel[_ROBOT_DOFS:].reshape(-1, 6)) > _RESTING))
+
+    @property
+    def holds_tool(self) -> bool:
+        if all(thing.name != TOOL for thing in self.things):
+            return False
+        return bool(np.linalg.norm(self.pose(TOOL)[:3, 3] - self._tip) < _IN_HAND)
+
+    def stick(self, gripping: bool) -> None:
+        """Gives the pads the stiction that MuJoCo's friction lacks, without which a tool creeps out within minutes.
+
+        A spring of a few newtons draws the tool to where it last slipped to. Friction bears all greater loads.
+        """
+        if all(thing.name != TOOL for thing in self.things):
+            return
+        spring, now = self.model.equality(TOOL), transforms.inverse(self.pose(self._flange)) @ self.pose(TOOL)
+        active = gripping and self.holds_tool
+        if active and (self._anchor is None or np.any(np.greater(transforms.separation(now, self._anchor), _GIVE))):
+            self._anchor = now
+        self._anchor = self._anchor if active else None
+        if self._anchor is not None and (self._anchor is now or not self.data.eq_active[spring.id]):
+            spring.data[:11] = [0, 0, 0, *transforms.to_pose(self._anchor), _TORQUE_SCALE]
+        self.data.eq_active[spring.id] = active
 
     def pin(self, name: str) -> None:
         """Makes a thing as good as bolted down."""

@@ -18,10 +18,18 @@ py_library(
 )
 
 py_library(
+    name = "aric_robot",
+    srcs = glob(["robot/aric_robot/**/*.py"]),
+    data = glob(["robot/aric_robot/**/*.html", "robot/aric_robot/*.jinja"]),
+    imports = ["robot"],
+    deps = [":aric_jax"],
+)
+
+py_library(
     name = "aric_benchmarks",
     srcs = glob(["benchmarks/aric_benchmarks/*.py"]),
     imports = ["benchmarks"],
-    deps = [":aric_jax"],
+    deps = [":aric_robot"],
 )
 
 py_library(
@@ -31,6 +39,7 @@ py_library(
     deps = [
         ":aric_benchmarks",
         ":aric_jax",
+        ":aric_robot",
     ],
 )
 
@@ -51,5 +60,5 @@ py_binary(
         main = "tests/__main__.py",
         deps = [":aric_launch"],
     )
-    for area in ["assets", "benchmarks", "formats", "launch", "learn", "sim", "sysid", "tasks"]
+    for area in ["assets", "benchmarks", "formats", "launch", "learn", "robot", "sim", "sysid", "tasks"]
 ]

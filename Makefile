@@ -30,8 +30,9 @@ $(VENV)/bin/python:
 	$(PYTHON) -c 'import sys; sys.exit(None if (3, 11) <= sys.version_info < (3, 14) else "aric needs Python 3.11 to 3.13: make PYTHON=...")'
 	$(PYTHON) -m venv $(VENV)
 
+# ur_rtde has no wheel for some platforms. The demo then stops short of the virtual cell.
 $(VENV)/.core: pyproject.toml requirements.txt | $(VENV)/bin/python
-	$(PIP) --editable .
+	$(PIP) --only-binary ur-rtde,embreex --editable '.[robot]' || $(PIP) --editable .
 	touch $@
 
 $(VENV)/.dev: pyproject.toml requirements.txt | $(VENV)/bin/python

@@ -47,6 +47,8 @@ class Fit(Section):
     friction_centre: Vector3
     """From the centre of mass."""
     friction_centre_spread: NonNegative
+    table_friction: Estimate | None = None
+    """Known only if the object slid on after the pusher had stopped."""
     undetermined: tuple[str, ...]
     """The values of which the pushes said little or nothing."""
 
@@ -134,6 +136,7 @@ def update_asset(
     if friction is not None:
         values["friction"] = friction
         values["sources"]["friction"] = "given"
+        values["fit"] = values["fit"] and values["fit"] | {"table_friction": None}
     properties = validate(Properties, values, asset.path)
     if properties != asset.properties:
         _write_properties(asset.path, properties, asset.collision)

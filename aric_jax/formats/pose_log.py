@@ -42,7 +42,9 @@ def read_pose_log(path: Path) -> PoseLog:
             continue
         if len(values) > 1 or (values and rows):
             if len(values) not in ([len(header)] if header else [len(rows[0])] if rows else [7, 8]):
-                raise InputError(f"{path}, line {number} has {len(values)} cells; a row is {', '.join(header or _COLUMNS)}.")
+                raise InputError(
+                    f"{path}, line {number} has {len(values)} cells; a row is {', '.join(header or _COLUMNS)}."
+                )
             rows.append(values)
     if not rows:
         raise InputError(f"{path} holds no poses. It must be UTF-8 text with rows of {', '.join(_COLUMNS)}.")

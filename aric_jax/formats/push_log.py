@@ -24,9 +24,10 @@ class PushLog(NamedTuple):
     before: np.ndarray  # (pushes, 3) x, y and theta of the mesh's frame
     after: np.ndarray | None
     tip: np.ndarray  # (pushes, 2, 2) the pusher's centre at the start and at the end
+    speed: float | None = None
 
     def select(self, rows: np.ndarray) -> "PushLog":
-        return PushLog(self.before[rows], None if self.after is None else self.after[rows], self.tip[rows])
+        return PushLog(self.before[rows], None if self.after is None else self.after[rows], self.tip[rows], self.speed)
 
 
 def wrapped(angle: np.ndarray) -> np.ndarray:
@@ -52,7 +53,7 @@ def read_push_log(path: Path, need_after: bool = True) -> PushLog:
     has_after = all(name in header and all(row[header.index(name)].strip() for _, row in rows) for name in AFTER)
     log = PushLog(columns(BEFORE), columns(AFTER) if need_after or has_after else None, columns(TIP).reshape(-1, 2, 2))
     _check_units(path, log, [line for line, _ in rows])
-    return log
+    return log._replace(speed=float(np.median(columns((SPEED,))))) if SPEED in header else log
 
 
 def _table(path: Path) -> tuple[list[str], list[tuple[int, list[str]]]]:
@@ -68,7 +69,7 @@ def _table(path: Path) -> tuple[list[str], list[tuple[int, list[str]]]]:
 
 def _name(cell: str) -> str:
     """Reads 'Tip X0 (m)' as tip_x0. Any other unit stays in the name, so that the column is not mistaken."""
-    return re.sub(r"[\s-]+", "_", re.sub(r"[(\[](m|rad)[)\]]", "", cell.lower()).strip(" #\t\u00a0"))
+    return re.sub(r"[\s-]+", "_", re.sub(r"[(\[](m|rad|m/s)[)\]]", "", cell.lower()).strip(" #\t\u00a0"))
 
 
 def _rows(path: Path, header: list[str], lines: list[str], start: int, delimiter: str) -> list[tuple[int, list[str]]]:
@@ -116,7 +117,10 @@ def _check_units(path: Path, log: PushLog, lines: list[int]) -> None:
 
 def write_push_log(path: Path, rows: np.ndarray, pusher_speed: float) -> None:
     """Takes (pushes, 10): the pose before, the pose after, and the tip's start and end."""
-    lines = [",".join([*BEFORE, *AFTER, *TIP, SPEED]), *(",".join(f"{x:.6f}" for x in (*row, pusher_speed)) for row in rows)]
+    lines = [
+        ",".join([*BEFORE, *AFTER, *TIP, SPEED]),
+        *(",".join(f"{x:.6f}" for x in (*row, pusher_speed)) for row in rows),
+    ]
     write_text(path, "\n".join(lines) + "\n")
 
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import pydantic
 
-from aric_jax.formats.asset import Asset
+from aric_jax.formats.asset import Asset, Estimate
 from aric_jax.formats.schema import NonNegative, Range, Section
 from aric_jax.sim import render, rotations, support
 from aric_jax.sim.catalogue import Rest
@@ -84,8 +84,15 @@ def _ranges(config: Randomisation, asset: Asset) -> list[Any]:
     if fit is None:
         return [*ranges, config.friction, (1, 1), *np.zeros((3, 2))]
     sides = np.array([-1, 1])
-    for estimate in (fit.pusher_friction, fit.support):
-        ranges.append(estimate.value * np.exp(sides * max(config.fit_spreads * estimate.spread, _LEAST_FIT_RANGE)))
+
+    def around(estimate: Estimate) -> np.ndarray:
+        return estimate.value * np.exp(sides * max(config.fit_spreads * estimate.spread, _LEAST_FIT_RANGE))
+
+    ranges[1:] = (
+        around(fit.table_friction) if fit.table_friction else ranges[1],
+        around(fit.pusher_friction),
+        around(fit.support),
+    )
     centre = np.array(fit.friction_centre) @ asset.collision.asset_from_body[:3, :3]
     return [*ranges, *(centre[:, None] + sides * config.fit_spreads * fit.friction_centre_spread)]
 

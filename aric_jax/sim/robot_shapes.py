@@ -119,7 +119,9 @@ def housing(camera: Camera) -> Shape:
 
 def palm(cell: Cell) -> list[Shape]:
     """What is rigid on the flange: the gripper's body first, then attachments and calibrated cameras."""
-    body = box((-_PALM_RADIUS, -_PALM_RADIUS, -0.01), (_PALM_RADIUS, _PALM_RADIUS, cell.robot.hand_length - _PALM_TO_TIP))
+    body = box(
+        (-_PALM_RADIUS, -_PALM_RADIUS, -0.01), (_PALM_RADIUS, _PALM_RADIUS, cell.robot.hand_length - _PALM_TO_TIP)
+    )
     cameras = [housing(camera) for camera in cell.cameras.values() if camera.flange_from_camera]
     return [body, *(box(each.low, each.high) for each in cell.robot.attachments), *cameras]
 

@@ -31,6 +31,7 @@ class Identified:
     support: dict[str, float]
     friction_centre: tuple[float, float, float]
     friction_centre_spread: float
+    table_friction: dict[str, float] | None
     undetermined: tuple[str, ...]
 
 
@@ -48,7 +49,7 @@ def identify(
     object: PathLike,
     pushes: PathLike,
     pusher_radius: float,
-    pusher_speed: float = DEFAULT_PUSHER_SPEED,
+    pusher_speed: float | None = None,
     physics: str = "auto",
 ) -> Identified:
     """Fits an asset to a push log, and stores the fit in it. Training then randomises around the fit.
@@ -57,12 +58,13 @@ def identify(
         object: the asset folder.
         pushes: the log.
         pusher_radius: of the upright rod that pushed, in metres.
-        pusher_speed: in metres a second.
+        pusher_speed: in metres a second; by default the log's own, or else 0.02.
         physics: "auto", "native", "mjx" or "warp".
     """
     asset, log = load_asset(object), read_push_log(absolute(pushes))
     if log.after is None or len(log.after) < _FEWEST_PUSHES:
         raise InputError(f"{absolute(pushes)} has too few pushes: a fit needs {_FEWEST_PUSHES}, and 50 are better.")
+    pusher_speed = _speed(pusher_speed, log)
     unfitted = Replayer(asset, pusher_radius, pusher_speed, physics, on_pads=None)
     before = _mean_errors(_predict(unfitted, log), log.after)
     replayer = Replayer(asset, pusher_radius, pusher_speed, physics, on_pads=True)
@@ -84,23 +86,25 @@ def predict(
     pushes: PathLike,
     pusher_radius: float,
     out: PathLike,
-    pusher_speed: float = DEFAULT_PUSHER_SPEED,
+    pusher_speed: float | None = None,
     physics: str = "auto",
 ) -> Predicted:
     """Writes the pose after each push of a log to the CSV file `out`, and a plot beside it. Others as `identify`."""
     source, table = absolute(pushes), absolute(out)
     if table == source or table.is_dir():
         raise InputError(f"--out={table} must be a CSV file other than the log.")
-    log, replayer = (
-        read_push_log(source, need_after=False),
-        Replayer(load_asset(object), pusher_radius, pusher_speed, physics, None),
-    )
+    log = read_push_log(source, need_after=False)
+    replayer = Replayer(load_asset(object), pusher_radius, _speed(pusher_speed, log), physics, None)
     poses, picture = _predict(replayer, log), table.with_name(f"{table.stem}-plot.png")
     plot_prediction(picture, replayer, log, poses)
     write_poses(table, poses)
     return Predicted(
         len(poses), table, picture, *((None, None) if log.after is None else _mean_errors(poses, log.after))
     )
+
+
+def _speed(given: float | None, log: PushLog) -> float:
+    return next(speed for speed in (given, log.speed, DEFAULT_PUSHER_SPEED) if speed is not None)
 
 
 def _predict(replayer: Replayer, log: PushLog) -> np.ndarray:

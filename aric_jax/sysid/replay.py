@@ -29,6 +29,7 @@ class Values(NamedTuple):
     pusher_friction: np.ndarray  # (candidates,)
     support: np.ndarray  # (candidates,)
     friction_centre: np.ndarray  # (candidates, 3) from the centre of mass, in the mesh's frame
+    table_friction: np.ndarray  # (candidates,)
 
 
 def stored_values(asset: Asset) -> Values:
@@ -38,7 +39,8 @@ def stored_values(asset: Asset) -> Values:
         if fit
         else (DEFAULT_PUSHER_FRICTION, 1, (0, 0, 0))
     )
-    return Values(*(np.array([value], float) for value in values))
+    table_friction = fit.table_friction.value if fit and fit.table_friction else asset.properties.friction
+    return Values(*(np.array([value], float) for value in (*values, table_friction)))
 
 
 class Replayer:
@@ -59,7 +61,7 @@ class Replayer:
         self._centre = (levelled @ asset.collision.asset_from_body[:3, 3])[:2]
         contact = min(self.rest.pose[2], _HIGHEST_CONTACT)
         self._rod = Rod(pusher_radius, contact - pusher_radius, float(self.rest.height))
-        self._physics = Physics(pusher_speed=pusher_speed)
+        self.speed, self._physics = pusher_speed, Physics(pusher_speed=pusher_speed)
         engine = make_engine(physics, [asset], self._physics, self._rod, slots=1, frames=0)
         self._push = jax.jit(engine.push) if engine.traceable else engine.push
 
@@ -93,7 +95,7 @@ class Replayer:
         pose = np.column_stack([xy, np.full(len(xy), self.rest.pose[2]), turned.as_quat(scalar_first=True)])
         properties, ones = self.asset.properties, np.ones(len(xy))
         pads = support.pads(self.rest.base, values.support, values.friction_centre @ self._axes)
-        fields = pose, properties.mass * ones, properties.friction * ones, values.pusher_friction, *pads
+        fields = pose, properties.mass * ones, values.table_friction, values.pusher_friction, *pads
         objects: Any = np.zeros((len(xy), 1), np.int32), *(field.astype(np.float32)[:, None] for field in fields)
         legs = np.array([self._physics.legs(distance) for distance in length], np.int32)
         motion: Any = np.float32(length), np.float32(length / (legs * self._physics.leg_seconds)), legs

@@ -2,7 +2,7 @@
 
 Example: aric bench throughput --data=data
 
-Benchmarks: import, success, tasks, learning, throughput, mjx, pushes. docs/benchmarks.md gives their methods.
+Benchmarks: import, success, tasks, learning, throughput, mjx, pushes, deploy. docs/benchmarks.md gives their methods.
 """
 
 import importlib
@@ -22,6 +22,7 @@ _MODULES = {
     "mjx": "mjx",
     "tasks": "tasks",
     "pushes": "pushes",
+    "deploy": "deployment",
 }
 
 

@@ -1,12 +1,12 @@
-"""Import a built-in mesh, train a policy to push it, evaluate it and export it.
+"""Import a built-in mesh, train a policy to push it, and run that in the virtual cell.
 
 Example: aric demo --out=runs/demo
 """
 
 import dataclasses
-import itertools
 import logging
 from pathlib import Path
+from typing import Any
 
 from absl import flags
 
@@ -29,6 +29,8 @@ class Demo:
     bundle: Path
     video: Path
     report: Path
+    virtual_cell: dict[str, Any] | None
+    """The `success_rate`, `episodes` and `report` there. None without the `robot` extra."""
 
 
 def define(values: flags.FlagValues) -> None:
@@ -42,26 +44,37 @@ def run(values: flags.FlagValues, _: list[str]) -> Demo:
     return push_demo(values.out)
 
 
-def push_demo(out: str | Path | None = None, steps: int = _STEPS) -> Demo:
-    """Runs the whole path from a mesh file to a bundle, in a new or empty folder."""
+def push_demo(out: str | Path | None = None, steps: int = _STEPS, episodes: int = 10) -> Demo:
+    """Runs the whole path from a mesh file to the virtual cell, in a new or empty folder."""
     from aric_jax.assets.importer import import_mesh
     from aric_jax.assets.library import write_built_in_mesh
-    from aric_jax.formats.files import absolute
+    from aric_jax.formats.files import new_folder
     from aric_jax.learn.policy import evaluate, export
     from aric_jax.learn.training import train
 
-    unused = (path for number in itertools.count(1) if not (path := Path(f"runs/demo-{number}")).exists())
-    folder = absolute(out or next(unused))
-    if folder.is_file() or any(folder.glob("*")):
-        raise InputError(f"--out={folder} is not empty. Choose a new folder.")
-    _log.info("1/4 Importing a mesh")
+    folder = new_folder(out, "demo")
+    _log.info("1/5 Importing a mesh")
     asset = import_mesh(write_built_in_mesh(_OBJECT, folder / "scan"), folder / _OBJECT, mass=_MASS)
-    _log.info("2/4 Training")
+    _log.info("2/5 Training")
     summary = train(
         "push_to_goal", folder / "run", [asset.path], max_seconds=_TRAINING_SECONDS, overrides={"training.steps": steps}
     )
-    _log.info("3/4 Evaluating")
+    _log.info("3/5 Evaluating")
     score = evaluate(summary.workdir, video=folder / "episodes.gif")
-    _log.info("4/4 Exporting")
+    _log.info("4/5 Exporting")
     bundle = export(summary.workdir, folder / "policy")
-    return Demo(score.success_rate, score.episodes, score.ci95, bundle, folder / "episodes.gif", summary.report)
+    in_cell = _run_in_virtual_cell(bundle, folder / "cell", episodes)
+    return Demo(
+        score.success_rate, score.episodes, score.ci95, bundle, folder / "episodes.gif", summary.report, in_cell
+    )
+
+
+def _run_in_virtual_cell(bundle: Path, out: Path, episodes: int) -> dict[str, Any] | None:
+    try:
+        from aric_robot import deploy
+    except InputError as error:
+        _log.warning("5/5 The virtual cell is left out: %s", error)
+        return None
+    _log.info("5/5 Running it in the virtual cell, through the robot's own drivers")
+    result = deploy(bundle, "virtual", episodes, out=out)
+    return {"success_rate": result.success_rate, "episodes": result.episodes, "report": result.report}

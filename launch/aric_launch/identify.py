@@ -15,7 +15,7 @@ def define(values: flags.FlagValues) -> None:
     common_flags.path(values, "pushes", "The push log, a CSV file.")
     flags.DEFINE_float("pusher_radius", None, "In metres. Required.", flag_values=values)
     flags.register_validator("pusher_radius", lambda value: value is not None, "it is required.", flag_values=values)
-    flags.DEFINE_float("pusher_speed", 0.02, "In metres a second.", flag_values=values)
+    flags.DEFINE_float("pusher_speed", None, "In metres a second. Default: the log's, or 0.02.", flag_values=values)
     common_flags.physics(values)
 
 

@@ -92,7 +92,11 @@ class CellFile:
     def __init__(self, cell: PathLike, out: PathLike | None):
         self.cell, self._source = read_cell(cell), cell_path(cell)
         self.path = absolute(out) if out else None if cell == "virtual" else self._source
-        if self.path and self.path != self._source and (self.path.exists() or self.path.suffix not in (".yaml", ".yml")):
+        if (
+            self.path
+            and self.path != self._source
+            and (self.path.exists() or self.path.suffix not in (".yaml", ".yml"))
+        ):
             raise InputError(f"--out={self.path} must be a new file that ends in .yaml.")
         self._editor, self._original = ruamel.yaml.YAML(), self._source.read_bytes()
         self._editor.preserve_quotes, self._editor.width = True, 120

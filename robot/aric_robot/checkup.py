@@ -88,7 +88,9 @@ def _accelerator() -> str:
 def _mujoco() -> str:
     import mujoco
 
-    model = mujoco.MjModel.from_xml_string('<mujoco><worldbody><body><freejoint/><geom size="1"/></body></worldbody></mujoco>')
+    model = mujoco.MjModel.from_xml_string(
+        '<mujoco><worldbody><body><freejoint/><geom size="1"/></body></worldbody></mujoco>'
+    )
     mujoco.mj_step(model, mujoco.MjData(model))
     importlib.import_module("mujoco.mjx")
     return f"MuJoCo {mujoco.mj_versionString()}, with MJX"
@@ -150,7 +152,9 @@ class _Devices:
             self._joints = arm.state().joints
             arm.check_ready()
         try:
-            version, model, remote = ask_dashboard(self._lab.address, "PolyscopeVersion", "get robot model", "is in remote control")
+            version, model, remote = ask_dashboard(
+                self._lab.address, "PolyscopeVersion", "get robot model", "is in remote control"
+            )
         except OSError as error:
             raise RobotFault(f"its dashboard does not answer ({error}). Enable it under Settings, Security.") from None
         if not model.startswith("UR5"):
@@ -194,7 +198,9 @@ class _Devices:
         pose = camera.pose(kinematics.forward(self._joints))
         robot = robot_mask(Body(cell, [0, 0.07, 0.14]), self._joints, transforms.inverse(pose), camera.lens)
         table_from_camera = transforms.inverse(cell.world_from_table) @ pose
-        aim = table_from_camera[:2, 3] - table_from_camera[:2, 2] * table_from_camera[2, 3] / min(table_from_camera[2, 2], -1e-6)
+        aim = table_from_camera[:2, 3] - table_from_camera[:2, 2] * table_from_camera[2, 3] / min(
+            table_from_camera[2, 2], -1e-6
+        )
         if robot.mean() > 0.4 or np.any(np.abs(aim) > np.divide(cell.workspace.size, 2) + 0.1):
             return f"{summary}; from where the arm stands, it sees too little of the workspace to tell if it has moved"
         sight = survey(shot, cell, name, table_from_camera, robot)

@@ -25,7 +25,9 @@ def blocks_view(envelope: Envelope, body: Body, joints: np.ndarray) -> bool:
     lens, camera_from_world = cell.top_camera.lens, transforms.inverse(cell.top_camera.mount_from_camera)
     signs, half = np.array(list(itertools.product((-1, 1), repeat=2))), np.divide(cell.workspace.size, 2)
     room = np.vstack([np.insert(signs * (half + _MARGIN), 2, 0, 1), np.insert(signs * half, 2, cell.tallest_object, 1)])
-    outline = cv2.convexHull(lens.project(transforms.apply(camera_from_world @ cell.world_from_table, room)).astype(np.float32))
+    outline = cv2.convexHull(
+        lens.project(transforms.apply(camera_from_world @ cell.world_from_table, room)).astype(np.float32)
+    )
     discs = robot_discs(body, joints, camera_from_world, lens).tolist()
     return any(cv2.pointPolygonTest(outline, (column, row), True) > -radius for column, row, radius in discs)
 

@@ -113,7 +113,9 @@ def survey(
     else:
         depth = cv2.medianBlur(_filled(shot.depth), 3)
         sample = np.s_[::6, ::6]
-        points = (table_from_camera[:3, 3] + rays[sample] * depth[sample][..., None])[(depth[sample] > 0) & ~robot[sample]]
+        points = (table_from_camera[:3, 3] + rays[sample] * depth[sample][..., None])[
+            (depth[sample] > 0) & ~robot[sample]
+        ]
         nearby = points[np.all(np.abs(points[:, :2]) < reach - _AROUND / 2, axis=1)]
         table_from_camera, noise = _levelled(table_from_camera, nearby, name)
         rays = cv2.transform(_rays(lens), table_from_camera[:3, :3])
@@ -131,14 +133,16 @@ def _filled(depth: np.ndarray) -> np.ndarray:
     holes = depth == 0
     if holes.all():
         return depth
-    distance, nearest = cv2.distanceTransformWithLabels(holes.view(np.uint8), cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL)
+    distance, nearest = cv2.distanceTransformWithLabels(
+        holes.view(np.uint8), cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL
+    )
     narrow, filled = holes & (distance <= _WIDEST_HOLE), depth.copy()
     filled[narrow] = depth[~holes][nearest[narrow] - 1]
     return filled
 
 
 def _levelled(table_from_camera: np.ndarray, points: np.ndarray, name: str) -> tuple[np.ndarray, float]:
-    """Turns the camera about its centre, and raises it, until the table is z = 0. Also returns the table's roughness."""
+    """Turns the camera about its centre, and raises it, until the table is z = 0. Also returns its roughness."""
     if len(points) < 100:
         raise CameraMoved(f"camera '{name}' gets no depth from the table. Is it covered, or too near?")
     design = np.column_stack([points[:, :2], np.ones(len(points))])
@@ -149,8 +153,8 @@ def _levelled(table_from_camera: np.ndarray, points: np.ndarray, name: str) -> t
     tilt = np.arctan(np.hypot(*plane[:2]))
     if on_plane.mean() < 0.25 or tilt > _TILT_LIMIT or abs(plane[2]) > _HEIGHT_LIMIT:
         raise CameraMoved(
-            f"camera '{name}' sees the table {1000 * abs(plane[2]):.0f} mm and {np.degrees(tilt):.1f} degrees from where "
-            f"the cell file puts it. The camera or the table has moved: run `aric calibrate --camera={name} --table`."
+            f"camera '{name}' sees the table {1000 * abs(plane[2]):.0f} mm and {np.degrees(tilt):.1f} degrees off. "
+            f"It has been bumped, or the table has moved: run `aric calibrate --camera={name} --table`."
         )
     eye = table_from_camera[:3, 3]
     normal = np.array([-plane[0], -plane[1], 1]) / np.hypot(np.hypot(*plane[:2]), 1)

@@ -33,6 +33,10 @@ def test_help_shows_an_example_without_loading_jax(command):
         ("train --config=push_to_goal --workdir=x --objects=cube --physics=mjxx", "Did you mean 'mjx'"),
         ("train --config=push_to_goal --workdir=x --config.tac.discount=2", "tac.discount"),
         ("bench", "throughput"),
+        ("deploy --policy=.", "--cell is required"),
+        ("deploy --policy=. --cell=virtual --goal=0.1", "two numbers"),
+        ("calibrate --cell=virtual --camera=wirst", "Did you mean 'wrist'"),
+        ("cell --out=lab.yaml --size=400,400", "in metres"),
     ],
 )
 def test_bad_input_gives_a_message_and_writes_nothing(aric, tmp_path, arguments, cause):
@@ -45,7 +49,8 @@ def test_config_flags_take_numbers_lists_and_words():
     assert _overrides(words) == {"a.b": 0.5, "c": [1, 2], "d": [3, 4], "e": "direct"}
 
 
-def test_the_demo_goes_from_a_mesh_to_a_bundle(tmp_path):
-    demo = push_demo(tmp_path / "demo", steps=8000)
+def test_the_demo_goes_from_a_mesh_to_the_virtual_cell(tmp_path):
+    demo = push_demo(tmp_path / "demo", steps=8000, episodes=3)
+    assert demo.virtual_cell["success_rate"] > 0.5
     assert demo.success_rate > 0.85
     assert demo.report.is_file() and demo.video.is_file() and (demo.bundle / "bundle.json").is_file()

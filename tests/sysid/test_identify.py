@@ -8,8 +8,8 @@ import pytest
 import trimesh
 from PIL import Image
 
-from aric_jax import InputError, identify, import_mesh, load_asset, make_env, predict
-from aric_jax.formats.push_log import PushLog
+from aric_jax import InputError, identify, import_mesh, load_asset, make_env, predict, update_asset
+from aric_jax.formats.push_log import PushLog, write_push_log
 from aric_jax.sysid.replay import Replayer, Values
 
 HEADER = "x0,y0,theta0,x1,y1,theta1,tip_x0,tip_y0,tip_x1,tip_y1"
@@ -64,7 +64,10 @@ def test_square_pushes_are_predicted_by_geometry_alone(aric, slab, tmp_path):
 
 
 def test_hidden_values_are_recovered_and_training_stays_near_them(slab, tmp_path):
-    log, hidden = pushes(60, spread=0.45), Values(np.array([0.45]), np.array([0.7]), np.array([[0.006, 0, 0]]))
+    log, hidden = (
+        pushes(60, spread=0.45),
+        Values(np.array([0.45]), np.array([0.7]), np.array([[0.006, 0, 0]]), np.array([0.5])),
+    )
     after = Replayer(load_asset(slab), 0.005, 0.02, "native", on_pads=True)(log, hidden)[0]
     result = identify(slab, write_log(tmp_path / "log.csv", log, after), 0.005)
     assert (result.pusher_friction["value"], result.support["value"]) == pytest.approx((0.45, 0.7), rel=0.15)
@@ -103,3 +106,18 @@ def test_a_fit_to_real_pushes_predicts_others_better(tmp_path):
     identify(shape, tmp_path / "known.csv", 0.00475)
     after = predict(shape, tmp_path / "new.csv", 0.00475, tmp_path / "out.csv")
     assert after.position_error < min(0.0035, before.position_error) and after.rotation_error < before.rotation_error
+
+
+def test_a_slippery_table_shows_in_how_far_quick_pushes_glide(slab, tmp_path):
+    log = pushes(30, spread=0.3)
+    hidden = Values(np.array([0.3]), np.array([1.0]), np.zeros((1, 3)), np.array([0.02]))
+    after = Replayer(load_asset(slab), 0.005, 0.1, "native", on_pads=True)(log, hidden)[0]
+    write_push_log(tmp_path / "log.csv", np.hstack([log.before, after, log.tip.reshape(-1, 4)]), pusher_speed=0.1)
+    result = identify(slab, tmp_path / "log.csv", 0.005)
+    assert (
+        result.table_friction["value"] == pytest.approx(0.02, rel=0.2) and "table_friction" not in result.undetermined
+    )
+
+    objects = jax.jit(jax.vmap(make_env(objects=[slab]).reset))(jax.random.split(jax.random.key(0), 100)).objects
+    assert objects.table_friction.max() < 0.035
+    assert update_asset(slab, friction=0.4).properties.fit.table_friction is None

@@ -29,7 +29,11 @@ def picture(pixels_per_square: int) -> tuple[np.ndarray, np.ndarray]:
     margin = pixels_per_square // 3
     image = np.pad(_BOARD.generateImage([count * pixels_per_square for count in SQUARES]), margin, constant_values=255)
     edge = margin * SQUARE / pixels_per_square
-    return image, np.array([[0, 0, 0], [1, 0, 0], [1, 1, 0], [0, 1, 0]]) * np.add([*SIDES, 0], 2 * edge) - [edge, edge, 0]
+    return image, np.array([[0, 0, 0], [1, 0, 0], [1, 1, 0], [0, 1, 0]]) * np.add([*SIDES, 0], 2 * edge) - [
+        edge,
+        edge,
+        0,
+    ]
 
 
 def write_pdf(path: Path) -> None:

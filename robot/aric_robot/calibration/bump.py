@@ -32,14 +32,20 @@ class TablePicture(NamedTuple):
     """The world's x and y at its top left."""
 
     @classmethod
-    def of(cls, rgb: np.ndarray, hidden: np.ndarray, lens: Intrinsics, world_from_camera: np.ndarray, cell: Cell) -> Self:
+    def of(
+        cls, rgb: np.ndarray, hidden: np.ndarray, lens: Intrinsics, world_from_camera: np.ndarray, cell: Cell
+    ) -> Self:
         half = np.divide(cell.workspace.size, 2) + _AROUND
         table_from_pixel = np.array([[_PIXEL, 0, -half[0]], [0, -_PIXEL, half[1]], [0, 0, 0], [0, 0, 1]])
-        image_from_pixel = lens.opencv @ transforms.inverse(world_from_camera)[:3] @ cell.world_from_table @ table_from_pixel
+        image_from_pixel = (
+            lens.opencv @ transforms.inverse(world_from_camera)[:3] @ cell.world_from_table @ table_from_pixel
+        )
         size, grey = (2 * half / _PIXEL).astype(int).tolist(), np.maximum(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), 1)
         layers = cv2.merge([grey, 255 * (~hidden).view(np.uint8)])
         flat = cv2.warpPerspective(layers, image_from_pixel, size, flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
-        return cls(np.where(flat[..., 1] == 255, flat[..., 0], 0).astype(np.uint8), cell.workspace.centre + half * [-1, 1])
+        return cls(
+            np.where(flat[..., 1] == 255, flat[..., 0], 0).astype(np.uint8), cell.workspace.centre + half * [-1, 1]
+        )
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -67,7 +73,7 @@ def _marks(picture: TablePicture) -> tuple[np.ndarray, np.ndarray]:
 
 
 class BumpCheck:
-    """Compares pictures of the table with the one from calibration or, failing that, with the first that it is given."""
+    """Compares pictures of the table with the one from calibration or, failing that, with the first one."""
 
     def __init__(self, name: str, reference: Path | None):
         self._name, self._warned = name, False
@@ -95,7 +101,9 @@ class BumpCheck:
         shift = self.shift(picture)
         if shift is None and not self._warned:
             self._warned = True
-            _log.warning("Camera '%s' knows too few marks on the table to tell if it has slid. Stick some on.", self._name)
+            _log.warning(
+                "Camera '%s' knows too few marks on the table to tell if it has slid. Stick some on.", self._name
+            )
         if shift and shift > LARGEST_SHIFT:
             raise CameraMoved(
                 f"camera '{self._name}' sees the table's marks {1000 * shift:.0f} mm from where they were. It has been "

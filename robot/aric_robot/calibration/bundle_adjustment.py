@@ -40,7 +40,9 @@ def board_poses(sightings: Sequence[Sighting], lens: Lens, scale: float = 1.0) -
     """Returns `camera_from_target` for each sighting by itself. The target's origin is the board's centre."""
     poses = []
     for points, pixels in sightings:
-        _, turn, shift = cv2.solvePnP(scale * (points - _CENTRE), pixels, lens.intrinsics.opencv, np.array(lens.distortion))
+        _, turn, shift = cv2.solvePnP(
+            scale * (points - _CENTRE), pixels, lens.intrinsics.opencv, np.array(lens.distortion)
+        )
         poses.append([*shift.ravel(), *turn.ravel()])
     return transforms.from_vector(poses)
 

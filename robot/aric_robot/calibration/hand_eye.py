@@ -87,7 +87,9 @@ def _proper(rotation: np.ndarray) -> np.ndarray:
 
 
 def held_out(
-    count: int, fit: Callable[[np.ndarray], Fitted], compare: Callable[[Fitted, np.ndarray], tuple[np.ndarray, np.ndarray]]
+    count: int,
+    fit: Callable[[np.ndarray], Fitted],
+    compare: Callable[[Fitted, np.ndarray], tuple[np.ndarray, np.ndarray]],
 ) -> Residual:
     """Leaves out each quarter of the poses in turn. Neighbours in a recording are alike, so quarters are runs."""
     gaps = []

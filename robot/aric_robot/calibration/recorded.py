@@ -28,7 +28,9 @@ class _Stream:
     def __init__(self, times: np.ndarray, poses: np.ndarray):
         self.times, rows = np.unique(times, return_index=True)
         if len(rows) < hand_eye.FEWEST_POSES or not 1 <= np.ptp(times) <= _LONGEST:
-            raise InputError(f"a log with times must hold {hand_eye.FEWEST_POSES} poses over 1 to {_LONGEST:g} seconds.")
+            raise InputError(
+                f"a log with times must hold {hand_eye.FEWEST_POSES} poses over 1 to {_LONGEST:g} seconds."
+            )
         self.poses = poses[rows]
         self._turns = Slerp(self.times, Rotation.from_matrix(self.poses[:, :3, :3]))
 
@@ -54,13 +56,15 @@ def _paired(chain: np.ndarray, seen: np.ndarray, offset: float | None) -> Record
 
 
 def solve_recorded(mount: str, hand: PoseLog, camera: PoseLog) -> Recorded:
-    """Takes `world_from_flange` and `target_from_camera`. Logs without times, or with the same ones, pair row by row."""
+    """Takes `world_from_flange` and `target_from_camera`. Logs without times, or with equal ones, pair by row."""
     if trouble := hand_eye.degeneracy(hand.poses):
         raise InputError(f"the motion does not determine the camera's pose: {trouble}.")
     chain, seen = hand_eye.mount_from_carrier(mount, hand.poses), transforms.inverse(camera.poses)
     if hand.times is None or camera.times is None or np.array_equal(hand.times, camera.times):
         if len(chain) != len(seen):
-            raise InputError(f"the logs hold {len(chain)} and {len(seen)} poses. Without times, they must pair by rows.")
+            raise InputError(
+                f"the logs hold {len(chain)} and {len(seen)} poses. Without times, they must pair by rows."
+            )
         some = np.s_[:: len(chain) // _MOST_POSES + 1]
         return _paired(chain[some], seen[some], None)
 

@@ -20,7 +20,9 @@ _LEAST_SPREAD = 0.04
 
 
 def touch_places(cell: Cell) -> dict[str, np.ndarray]:
-    return {name: cell.workspace.centre + 0.45 * np.multiply(signs, cell.workspace.size) for name, signs in _PLACES.items()}
+    return {
+        name: cell.workspace.centre + 0.45 * np.multiply(signs, cell.workspace.size) for name, signs in _PLACES.items()
+    }
 
 
 def fit_table(cell: Cell, world_from_flange: np.ndarray) -> tuple[Table, float]:
@@ -34,7 +36,9 @@ def fit_table(cell: Cell, world_from_flange: np.ndarray) -> tuple[Table, float]:
         plane = np.linalg.lstsq(design, points[:, 2])[0]
         normal = np.array([-plane[0], -plane[1], 1]) / np.linalg.norm([*plane[:2], 1])
     if np.linalg.eigvalsh(np.cov(points[:, :2].T))[0] < _LEAST_SPREAD**2:
-        raise InputError("the touches lie too near to one line to give the table's tilt. Spread them over the workspace.")
+        raise InputError(
+            "the touches lie too near to one line to give the table's tilt. Spread them over the workspace."
+        )
     if (worst := float(np.abs(points[:, 2] - design @ plane).max())) > _WORST_TOUCH:
         raise InputError(
             f"one touch lies {1000 * worst:.1f} mm from the plane of the others. Either it missed the table, the table "

@@ -191,12 +191,16 @@ class _Session:
                 self.mishaps, outcome.camera_success = self.mishaps + 1, False
                 self._score(number, episodes, False, outcome)
                 raise
-            self._score(number, episodes, self.lab.virtual.score() if self.lab.virtual else outcome.camera_success, outcome)
+            self._score(
+                number, episodes, self.lab.virtual.score() if self.lab.virtual else outcome.camera_success, outcome
+            )
 
     def _score(self, number: int, episodes: int, success: bool, outcome: Outcome) -> None:
         self.results.append((success, outcome))
         self.log.event("result", success=success, **dataclasses.asdict(outcome))
-        _log.info("Episode %d of %d: %s after %d", number, episodes, "success" if success else "failure", outcome.pushes)
+        _log.info(
+            "Episode %d of %d: %s after %d", number, episodes, "success" if success else "failure", outcome.pushes
+        )
 
     def finish(self, dry_run: bool) -> Deployment:
         count, successes = len(self.results), sum(success for success, _ in self.results)

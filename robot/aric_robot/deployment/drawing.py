@@ -6,7 +6,13 @@ import numpy as np
 from aric_jax.sim.pusher import Footprint
 from aric_robot.deployment.views import Look
 
-_GOAL, _PUSH, _REFUSED, _TARGET, _WORKSPACE = (40, 230, 90), (30, 140, 255), (255, 60, 50), (255, 255, 255), (235, 235, 235)
+_GOAL, _PUSH, _REFUSED, _TARGET, _WORKSPACE = (
+    (40, 230, 90),
+    (30, 140, 255),
+    (255, 60, 50),
+    (255, 255, 255),
+    (235, 235, 235),
+)
 _SQUARE = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]])
 
 

@@ -164,7 +164,13 @@ class Runner:
                 station.robot.meanwhile = lambda: None
 
     def _pushes(
-        self, station: Station, striker: Striker, folder: str, start: Start, outcome: Outcome, film: Callable[[np.ndarray], None]
+        self,
+        station: Station,
+        striker: Striker,
+        folder: str,
+        start: Start,
+        outcome: Outcome,
+        film: Callable[[np.ndarray], None],
     ) -> None:
         (look, goal), settings, refused = start, self._pushing.settings, False
         first = image = self._view(look, None)
@@ -178,7 +184,9 @@ class Runner:
             witness = _Witness(station, self._canvas(look, goal), caption, film)
             station.robot.meanwhile = witness.now_and_then
             speed = self._policy.bundle.config.physics.pusher_speed
-            refused = plan.stroke is None or not striker.strike(station.robot, plan.stroke, plan.seen, speed, witness.now)
+            refused = plan.stroke is None or not striker.strike(
+                station.robot, plan.stroke, plan.seen, speed, witness.now
+            )
             outcome.refused += refused
 
             travel = settings.length * np.array([np.cos(plan.push[2]), np.sin(plan.push[2])])

@@ -54,7 +54,9 @@ class Finder:
 
     def _blocks(self, sight: Sight) -> np.ndarray:
         blobs = tracking.blobs(sight, sight.mask)
-        low = (blob for blob in blobs if np.percentile(sight.points(blob)[:, 2], 50) < self._tallest + _TALLER_THAN_BLOCKS)
+        low = (
+            blob for blob in blobs if np.percentile(sight.points(blob)[:, 2], 50) < self._tallest + _TALLER_THAN_BLOCKS
+        )
         return functools.reduce(np.logical_or, low, np.zeros_like(sight.mask))
 
     def _likely(self, sight: Sight, blob: np.ndarray) -> list[Asset]:

@@ -28,7 +28,9 @@ class Log:
         self._rows: dict[str, list[np.ndarray]] = {}
 
     def event(self, event: str, **values: Any) -> None:
-        line = json.dumps({"event": event, "time": round(time.time(), 3), **values}, default=lambda array: array.tolist())
+        line = json.dumps(
+            {"event": event, "time": round(time.time(), 3), **values}, default=lambda array: array.tolist()
+        )
         self.events.append(json.loads(line))
         self.folder.mkdir(parents=True, exist_ok=True)
         with (self.folder / "log.jsonl").open("a", encoding="utf-8") as file:

@@ -109,7 +109,9 @@ class Model:
         hull = self._hull[rest]
         furthest = (_DIRECTIONS.T @ project(hull, places).swapaxes(1, 2)).argmax(axis=2)
         touching = np.take_along_axis(hull, furthest[..., None], axis=1)
-        reach, *nudged = ((project(touching, places + step) * _DIRECTIONS.T).sum(axis=2) for step in 1e-4 * np.eye(4, 3, -1))
+        reach, *nudged = (
+            (project(touching, places + step) * _DIRECTIONS.T).sum(axis=2) for step in 1e-4 * np.eye(4, 3, -1)
+        )
         slopes, residual = np.stack([(each - reach) / 1e-4 for each in nudged], axis=-1), seen - reach
         residual -= residual.mean(axis=1, keepdims=True).clip(-_SWELLING, _SWELLING)
         normal = slopes.swapaxes(1, 2) @ slopes + np.diag([0, 0, 30.0])

@@ -89,7 +89,9 @@ class Station:
         robot = robot_mask(self.robot.body, self.robot.state().joints, camera_from_world, lens)
         sight = survey(shot, cell, self.eye.name, cell.table_from_camera, robot, self._empty)
         if check_camera:
-            self._bump_check(TablePicture.of(shot.rgb, sight.mask | robot, lens, cell.top_camera.mount_from_camera, cell))
+            self._bump_check(
+                TablePicture.of(shot.rgb, sight.mask | robot, lens, cell.top_camera.mount_from_camera, cell)
+            )
         return sight
 
 

@@ -50,14 +50,16 @@ class Striker:
         self._envelope, self._body, self._park, self._pushing = envelope, body, park, pushing
         skin = transforms.apply(transforms.inverse(envelope.flange_from_tip), body.skin.centre[body.skin.link == HAND])
         self._postures = []
-        for lean, hold in itertools.product(_LEANS[_LEANS < envelope.limits.pushing.tilt + 1e-9], holds):
+        for lean, hold in itertools.product(_LEANS[envelope.limits.pushing.tilt + 1e-9 > _LEANS], holds):
             pose = transforms.turned("y", -lean) @ hold
             points = transforms.apply(pose, skin)
             is_pusher, lead = points[:, 2] < points[:, 2].min() + _PUSHER_HEIGHT, pushing.pusher.footprint.radius
             shift = np.array([lead - points[is_pusher, 0].max(), 0, pushing.pusher.bottom - points[:, 2].min()])
             points = points + shift
             overhang = points[points[:, 0] > lead + _FLUSH]
-            self._postures.append(_Posture(transforms.rigid(position=shift) @ pose, lean, points, points[is_pusher], overhang))
+            self._postures.append(
+                _Posture(transforms.rigid(position=shift) @ pose, lean, points, points[is_pusher], overhang)
+            )
 
     def plan(self, push: np.ndarray, seen: Heights, others: Heights) -> Stroke | None:
         """Returns None if the hand cannot come down there, would plough into `others`, or would break a limit."""
@@ -72,13 +74,17 @@ class Striker:
             turn = -yaw @ self._envelope.tip(self._park)[:3, 0]
             return int(seen.buries(transforms.apply(along, posture.overhang)).sum()), posture.lean + 0.01 * turn
 
-        free = (each for each in self._postures if not seen.buries(transforms.apply(table_from_stroke, each.skin)).any())
+        free = (
+            each for each in self._postures if not seen.buries(transforms.apply(table_from_stroke, each.skin)).any()
+        )
         for posture in sorted(free, key=rank):
             tallest = seen.at(transforms.apply(along, posture.pusher)).max()
             back = min(_BACK_OFF + tallest * np.tan(posture.lean), length)
             places = transforms.rigid(position=np.outer([0, length, length - back], [1, 0, 0]))
             try:
-                return self._checked(self._envelope.cell.world_from_table @ table_from_stroke @ places @ posture.stroke_from_tip, seen)
+                return self._checked(
+                    self._envelope.cell.world_from_table @ table_from_stroke @ places @ posture.stroke_from_tip, seen
+                )
             except Unsafe:
                 continue
         return None

@@ -70,7 +70,9 @@ def plan_grasp(tool: Tool, finger_width: float) -> Grasp:
 
 def instruction(tool: Tool) -> str:
     name, down = tool.asset.properties.name, list(tool.grip.down)
-    return f"Lay the tool '{name}' alone in the middle of the workspace, as it will push: its mesh's {down} points down."
+    return (
+        f"Lay the tool '{name}' alone in the middle of the workspace, as it will push: its mesh's {down} points down."
+    )
 
 
 def pick_up(robot: Robot, tool: Tool, sight: Sight) -> np.ndarray:
@@ -84,7 +86,9 @@ def pick_up(robot: Robot, tool: Tool, sight: Sight) -> np.ndarray:
     if not matches or (match := min(matches, key=lambda each: each.misfit)).misfit > GOOD_FIT:
         size = " x ".join(f"{100 * side:.1f}" for side in np.linalg.norm(grasp.bounds.edges, axis=1))
         raise InputError(f"nothing on the table looks like this policy's tool, '{name}', which lies {size} cm.")
-    world_from_stroke = robot.cell.world_from_table @ match.table_from_asset @ transforms.inverse(grasp.stroke_from_asset)
+    world_from_stroke = (
+        robot.cell.world_from_table @ match.table_from_asset @ transforms.inverse(grasp.stroke_from_asset)
+    )
     seen, start = sight.heights(sight.mask, float(grasp.bounds.corners[:, 2].max())), robot.state().joints
     hold = min(grasp.holds(), key=lambda each: abs(envelope.reach(world_from_stroke @ each, start)[5] - start[5]))
     robot.grip(min(grasp.width + _OPENING, robot_shapes.STROKE))
@@ -100,5 +104,10 @@ def pick_up(robot: Robot, tool: Tool, sight: Sight) -> np.ndarray:
             raise Mishap(f"the fingers closed to {1000 * grip.width:.0f} mm; '{name}' is {1000 * grasp.width:.0f} mm.")
         robot.hold(grasp.held(tool, hold, envelope.flange_from_tip))
         lift(robot)
-    _log.info("Holding '%s': %.1f mm thick, its underside %.1f mm below the tips", name, 1000 * grip.width, 1000 * grasp.tip[2])
+    _log.info(
+        "Holding '%s': %.1f mm thick, its underside %.1f mm below the tips",
+        name,
+        1000 * grip.width,
+        1000 * grasp.tip[2],
+    )
     return hold

@@ -42,7 +42,9 @@ def follow(before: Sight, target: np.ndarray, after: Sight, travel: np.ndarray) 
     # The target has gone some way along the push, to wherever it best explains what the others do not.
     unexplained = spatial.KDTree(_thinned(now[to_rest > 0.006], 1500) if (to_rest > 0.006).any() else now)
     aside = np.array([-travel[1], travel[0]])
-    shifts = [np.pad(along * travel + side * aside, (0, 4)) for along in np.arange(0, 1.6, 0.15) for side in (0, -0.2, 0.2)]
+    shifts = [
+        np.pad(along * travel + side * aside, (0, 4)) for along in np.arange(0, 1.6, 0.15) for side in (0, -0.2, 0.2)
+    ]
     shift = min(shifts, key=lambda shift: unexplained.query(_thinned(old, 150) + shift)[0].mean())
     votes = np.zeros(after.mask.shape, np.float32)
     votes[after.mask] = np.sign(to_rest - spatial.KDTree(old + shift).query(now)[0])

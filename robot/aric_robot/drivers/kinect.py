@@ -10,7 +10,12 @@ from aric_robot.drivers.frames import FRAME_TIMEOUT, WARM_UP_FRAMES, fresh
 from aric_robot.drivers.interfaces import Lens, Shot
 from aric_robot.faults import RobotFault
 
-_RESOLUTIONS = {(1280, 720): "RES_720P", (1920, 1080): "RES_1080P", (2560, 1440): "RES_1440P", (2048, 1536): "RES_1536P"}
+_RESOLUTIONS = {
+    (1280, 720): "RES_720P",
+    (1920, 1080): "RES_1080P",
+    (2560, 1440): "RES_1440P",
+    (2048, 1536): "RES_1536P",
+}
 
 
 def plugged_in() -> dict[str, int]:

@@ -143,7 +143,9 @@ class _Link:
         receive = self._receive
         force, speed = math.hypot(*receive.getActualTCPForce()[:3]), math.hypot(*receive.getActualTCPSpeed()[:3])
         if not force <= guard["force"]:
-            raise _Fault(f"the hand met {force:.0f} N, over the limit of {guard['force']:.0f} N. Is it jammed?", "force")
+            raise _Fault(
+                f"the hand met {force:.0f} N, over the limit of {guard['force']:.0f} N. Is it jammed?", "force"
+            )
         if not speed <= guard["speed"]:
             raise _Fault(f"the hand reached {speed:.2f} m/s, which is faster than it was told to go")
         if not min(map(math.dist, guard["path"], itertools.repeat(receive.getActualQ()))) <= _OFF_PATH:

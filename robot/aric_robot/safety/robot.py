@@ -257,7 +257,9 @@ class Robot:
             most = 0.99 * min(self.profile.step, share * self.profile.speed * seconds)
             turn = share * self.cell.limits.joint_speed * seconds
             part = min(1, most / (distance + 1e-9), turn / (angle + 1e-9))
-            path = self.envelope.line(self.body, self.profile, start, transforms.between(begin, wish, np.array([part]))[0])
+            path = self.envelope.line(
+                self.body, self.profile, start, transforms.between(begin, wish, np.array([part]))[0]
+            )
             end = start + (path.end - start) * min(1, turn / (np.abs(path.end - start).max() + 1e-9))
             # The arm glides through its joints, from wherever it has got to.
             path = self.envelope.swing(self.body, self.profile, start, end)

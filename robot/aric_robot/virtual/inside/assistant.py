@@ -90,7 +90,9 @@ class Assistant:
     async def lay_out(self, episode: int, goal: list[float] | None = None) -> None:
         """`goal` is in the world. An episode's number and the seed decide all else."""
         random, world = np.random.default_rng([self._seed, episode]), self._world
-        wanted = None if goal is None else transforms.apply(world.table_from_world, (*goal, world.cell.table.height))[:2]
+        wanted = (
+            None if goal is None else transforms.apply(world.table_from_world, (*goal, world.cell.table.height))[:2]
+        )
         start = self.referee.lay_out(random, wanted)
         placed = {f"thing{index}": pair for index, pair in enumerate(zip(start.assets, start.poses, strict=True))}
         await self._set_table(placed, random)

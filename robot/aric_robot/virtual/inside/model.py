@@ -72,7 +72,9 @@ def robot_parts(cell: Cell) -> dict[str, list[Shape]]:
 
 def _add_shape(body: Any, shape: Shape, **settings: Any) -> None:
     if shape.radius:
-        body.add_geom(type=mujoco.mjtGeom.mjGEOM_CAPSULE, size=[shape.radius, 0, 0], fromto=shape.corners.ravel(), **settings)  # fmt: skip
+        body.add_geom(
+            type=mujoco.mjtGeom.mjGEOM_CAPSULE, size=[shape.radius, 0, 0], fromto=shape.corners.ravel(), **settings
+        )
         return
     sides = np.linalg.norm(shape.edges, axis=1)
     pose = transforms.to_pose(transforms.rigid(shape.edges.T / sides, shape.corners.mean(axis=0)))

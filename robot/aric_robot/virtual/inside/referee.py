@@ -81,7 +81,9 @@ class Referee:
         for place in random.uniform(-0.5, 0.5, (20, 2)) * self._workspace:
             if all(np.linalg.norm(place - centre) > size + radius(asset, rest) + _ROOM for centre, size in taken):
                 start.assets.append(asset)
-                start.poses.append(transforms.rigid(position=(*place, 0)) @ transforms.turned("z", random.uniform(0, 7)) @ rest)  # fmt: skip
+                start.poses.append(
+                    transforms.rigid(position=(*place, 0)) @ transforms.turned("z", random.uniform(0, 7)) @ rest
+                )
                 return True
         return False
 

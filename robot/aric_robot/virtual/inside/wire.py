@@ -12,7 +12,15 @@ from aric_robot.virtual.inside.gripper import Gripper
 Reader, Writer = asyncio.StreamReader, asyncio.StreamWriter
 
 _VERSION = (5, 11, 1, 0)
-_CODES = {"DOUBLE": "d", "INT32": "i", "UINT32": "I", "UINT64": "Q", "VECTOR3D": "3d", "VECTOR6D": "6d", "VECTOR6INT32": "6i"}  # fmt: skip
+_CODES = {
+    "DOUBLE": "d",
+    "INT32": "i",
+    "UINT32": "I",
+    "UINT64": "Q",
+    "VECTOR3D": "3d",
+    "VECTOR6D": "6d",
+    "VECTOR6INT32": "6i",
+}
 _SIX = ("_q", "_qd", "_qdd", "_moment", "_torque", "_wrench", "_inertia", "_output", "_temperatures", "joint_voltage")
 _MOST_UNSENT = 2**16
 

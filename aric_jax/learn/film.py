@@ -106,7 +106,7 @@ def write_video(frames: list[Image.Image], path: Path) -> None:
         if path.suffix.lower() == ".mp4":
             with video_writer(scratch, frames[0].size, _FRAMES_PER_SECOND) as add:
                 for frame in frames:
-                    add(frame)
+                    add(np.asarray(frame))
             return
         if path.suffix.lower() == ".gif":
             palette = frames[0].quantize(255)

@@ -73,11 +73,13 @@ def test_distortion_is_removed():
 
 
 @pytest.fixture
-def realsense():
-    """librealsense's own software device, with a D405's depth unit, and colour and depth lenses that differ."""
+def realsense(monkeypatch):
+    """librealsense's own software device, with a D405's depth unit, and colour and depth lenses that differ.
+
+    A pipeline cannot find such a device, so the library's syncer stands in for that one class.
+    """
     rs = pytest.importorskip("pyrealsense2", exc_type=ImportError)
-    device, context, stop, profiles = rs.software_device(), rs.context(), threading.Event(), []
-    device.register_info(rs.camera_info.serial_number, "012345")
+    device, syncer, stop, profiles = rs.software_device(), rs.syncer(4), threading.Event(), []
     for uid, (kind, form, depth, focal) in enumerate(
         [(rs.stream.depth, rs.format.z16, 2, 400), (rs.stream.color, rs.format.rgb8, 3, 600)]
     ):
@@ -93,7 +95,19 @@ def realsense():
     same.rotation, same.translation = [1, 0, 0, 0, 1, 0, 0, 0, 1], [0, 0, 0]
     profiles[0][1].register_extrinsics_to(profiles[1][1], same)
     device.create_matcher(rs.matchers.default)
-    device.add_to(context)
+    for sensor, profile, _ in profiles:
+        sensor.open(profile)
+        sensor.start(syncer)
+
+    def both(timeout):
+        while len(frames := syncer.wait_for_frames(timeout)) < 2:
+            pass
+        return frames
+
+    started = types.SimpleNamespace(get_stream=lambda kind: profiles[1][1])
+    pipeline = types.SimpleNamespace(start=lambda config: started, wait_for_frames=both, stop=lambda: None)
+    monkeypatch.setattr(rs, "pipeline", lambda: pipeline)
+    monkeypatch.setattr("aric_robot.drivers.realsense.plugged_in", lambda: {"012345": "D405"})
     depth = np.full((480, 640), 5000, np.uint16)
     depth[:, 422:] = 3000
 
@@ -120,7 +134,7 @@ def realsense():
                 return
 
     (thread := threading.Thread(target=film)).start()
-    yield rs, context, profiles[1][1].get_intrinsics()
+    yield rs, profiles[1][1].get_intrinsics()
     stop.set()
     thread.join()
 
@@ -128,10 +142,10 @@ def realsense():
 def test_a_realsense_gives_aligned_metres_and_its_own_lens(realsense):
     from aric_robot.drivers.realsense import RealSense
 
-    rs, context, colour_lens = realsense
+    rs, colour_lens = realsense
     with pytest.raises(RobotFault, match="012345"):
-        RealSense(Camera(driver="realsense", device=5349), None, context)
-    with contextlib.closing(RealSense(Camera(driver="realsense", device="012345"), None, context)) as camera:
+        RealSense(Camera(driver="realsense", device=5349), None)
+    with contextlib.closing(RealSense(Camera(driver="realsense", device="012345"), None)) as camera:
         shot, (intrinsics, distortion) = camera.read(), camera.factory_lens
         assert camera.read().stamp > shot.stamp + 0.05
     assert shot.rgb[0, 0, 0] == 200 and shot.depth[238, [460, 485]] == pytest.approx([0.5, 0.3])

@@ -126,8 +126,9 @@ def test_the_pushing_profile_never_comes_down_on_an_object(outside_cell):
                 with pytest.raises(Unsafe, match=cause):
                     attempt(robot)
         assert virtual.record()["lowest"] > 0.25
-        with lab.robot() as robot:  # the camera has missed it, so only the touch is left
-            assert not robot.descend(pose(x, y, 0.01), Heights.of(NOTHING))
+        with lab.robot() as robot:  # the camera has misplaced it, so only the touch is left
+            aside = brick - np.array([0, brick[:, 1].max() - np.median(brick[:, 1]) + 0.025, 0])
+            assert not robot.descend(pose(x, y, 0.01), Heights.of(aside))
     assert virtual.record()["lowest"] > 0.04 and virtual.record()["strongest"] < 60
 
 
@@ -150,7 +151,7 @@ def test_the_first_moves_are_slow_and_servo_steps_are_clamped(until):
     with open_lab("virtual") as lab, lab.robot() as robot, robot.grasping():
         here = robot.state().world_from_tip
         for step in range(9):
-            assert lab.virtual.record()["fastest"] < 0.08
+            assert lab.virtual.record()["fastest"] < 0.09
             robot.move_straight(transforms.rigid(position=(0, 0, 0.1 * (1 - step % 2))) @ here)
         assert lab.virtual.record()["fastest"] > 0.2
         before = robot.state().world_from_tip

@@ -68,7 +68,7 @@ class TablePicture(NamedTuple):
 def _marks(picture: TablePicture) -> tuple[np.ndarray, np.ndarray]:
     """Returns where they are in the world, and their descriptors."""
     usable = cv2.erode((picture.grey > 0).view(np.uint8), np.ones((15, 15), np.uint8))
-    found, looks = cv2.SIFT_create(400, contrastThreshold=0.02).detectAndCompute(picture.grey, usable)
+    found, looks = cv2.SIFT.create(400, contrastThreshold=0.02).detectAndCompute(picture.grey, usable)
     return picture.corner + np.array([mark.pt for mark in found]).reshape(-1, 2) * [_PIXEL, -_PIXEL], looks
 
 

@@ -5,7 +5,7 @@ and the other the flange. Then `camera_from_target = camera_from_mount @ mount_f
 """
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import cv2
 import numpy as np
@@ -66,7 +66,7 @@ def solve(chain: np.ndarray, camera_from_target: np.ndarray) -> Placement:
         raise InputError(f"the motion does not determine the camera's pose: {trouble}.")
     some = np.s_[:: len(chain) // 40 + 1]
     hand, target = transforms.inverse(chain[some]), camera_from_target[some]
-    parts = [list(each[:, :3, part].copy()) for each in (hand, target) for part in (slice(3), slice(3, 4))]
+    parts: list[Any] = [list(each[:, :3, part].copy()) for each in (hand, target) for part in (slice(3), slice(3, 4))]
     rotation, position = cv2.calibrateHandEye(*parts, method=cv2.CALIB_HAND_EYE_PARK)
     if not np.isfinite(rotation).all():
         raise InputError("no camera pose explains these poses.")

@@ -1,5 +1,6 @@
 """Judges an episode from the camera, by the task's own test."""
 
+import functools
 from typing import NamedTuple
 
 import cv2
@@ -32,7 +33,8 @@ class CameraJudge:
     def __init__(self, task: Task, workspace: np.ndarray, assets: list[Asset]):
         self._task = task
         self._block_radius = min(min(asset.properties.extents) for asset in assets) / 2
-        judge = jax.vmap(lambda *scene: task.judge(make_scene(*scene, workspace)), in_axes=(None, 0, None, None))
+        scene_of = functools.partial(make_scene, workspace=workspace)
+        judge = jax.vmap(lambda *scene: task.judge(scene_of(*scene)), in_axes=(None, 0, None, None))
         self._judge = jax.jit(judge)
         self.reset()
 

@@ -99,7 +99,7 @@ class Striker:
             joints = envelope.line(body, profile, joints, pose).end
         lifted = raised(envelope, body, joints)
         envelope.swing(body, profile, envelope.line(body, profile, joints, lifted).end, self._park)
-        return Stroke(hover, *poses[:3], lifted)
+        return Stroke(hover, poses[0], poses[1], poses[2], lifted)
 
     def strike(self, robot: Robot, stroke: Stroke, seen: Heights, speed: float, witness: Callable[[], None]) -> bool:
         """Pushes, and parks again. Returns False if the hand touched something on its way down, and so did not push."""

@@ -31,6 +31,10 @@ def _thinned(rows: np.ndarray, count: int) -> np.ndarray:
     return rows[:: len(rows) // count + 1]
 
 
+def _distances(tree: spatial.KDTree, points: np.ndarray) -> np.ndarray:
+    return np.asarray(tree.query(points)[0])
+
+
 def follow(before: Sight, target: np.ndarray, after: Sight, travel: np.ndarray) -> np.ndarray:
     """Returns the target's mask after a push whose pusher travelled (2,) metres."""
     others = before.mask & ~target
@@ -38,16 +42,16 @@ def follow(before: Sight, target: np.ndarray, after: Sight, travel: np.ndarray) 
         return after.mask
     now = _features(after, after.mask)
     old, rest = _thinned(_features(before, target), 1500), _thinned(_features(before, others), 3000)
-    to_rest = spatial.KDTree(rest).query(now)[0]
+    to_rest = _distances(spatial.KDTree(rest), now)
     # The target has gone some way along the push, to wherever it best explains what the others do not.
     unexplained = spatial.KDTree(_thinned(now[to_rest > 0.006], 1500) if (to_rest > 0.006).any() else now)
     aside = np.array([-travel[1], travel[0]])
     shifts = [
         np.pad(along * travel + side * aside, (0, 4)) for along in np.arange(0, 1.6, 0.15) for side in (0, -0.2, 0.2)
     ]
-    shift = min(shifts, key=lambda shift: unexplained.query(_thinned(old, 150) + shift)[0].mean())
+    shift = min(shifts, key=lambda shift: _distances(unexplained, _thinned(old, 150) + shift).mean())
     votes = np.zeros(after.mask.shape, np.float32)
-    votes[after.mask] = np.sign(to_rest - spatial.KDTree(old + shift).query(now)[0])
+    votes[after.mask] = np.sign(to_rest - _distances(spatial.KDTree(old + shift), now))
     smooth, result = cv2.blur(votes, (9, 9)) > 0, np.zeros_like(target)
     for blob in blobs(after, after.mask):
         share = smooth[blob].mean()
@@ -75,5 +79,5 @@ def turn_between(before: np.ndarray, after: np.ndarray) -> float:
     yaws, old = np.radians(np.arange(-135, 136, 3)), _thinned(old, 200)
     turned = np.exp(1j * yaws)[:, None] * (old[:, 0] + 1j * old[:, 1])
     tries = np.dstack([turned.real, turned.imag, np.broadcast_to(old[:, 2:], (*turned.shape, 4))])
-    cost = spatial.KDTree(new).query(tries)[0].mean(axis=1)
+    cost = _distances(spatial.KDTree(new), tries).mean(axis=1)
     return float(yaws[np.argmin(cost * (1 + 0.15 * np.abs(yaws)))])

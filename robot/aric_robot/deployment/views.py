@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import cv2
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from aric_jax.formats.asset import Asset
@@ -61,6 +62,8 @@ class TrainingView:
 
         labels = look.target.view(np.uint8) + np.uint8(2 * self._pushing.marks_target) * look.others
         depth = sampled(sight.depth) / rays[:, 2].reshape(self._shape)
-        frame = jax.tree.map(np.asarray, Frame(sampled(sight.rgb), depth.astype(np.float32), sampled(labels)))
+        frame = Frame(*map(jnp.asarray, (sampled(sight.rgb), depth, sampled(labels))))
         first = np.zeros(self._pushing.image_shape, np.uint8) if first_image is None else first_image
-        return np.asarray(self._image(frame, camera._replace(position=sight.table_from_camera[:3, 3]), first))
+        return np.asarray(
+            self._image(frame, camera._replace(position=jnp.asarray(sight.table_from_camera[:3, 3])), first)
+        )

@@ -8,28 +8,27 @@ from aric_robot.drivers.frames import FRAME_TIMEOUT, WARM_UP_FRAMES, fresh
 from aric_robot.drivers.interfaces import Lens, Shot
 from aric_robot.faults import RobotFault
 
-_RESOLUTION = (640, 480)
+_RESOLUTION, _RATE = (640, 480), 30
 _FISHEYES = (rs.distortion.ftheta, rs.distortion.kannala_brandt4)
 
 
-def plugged_in(context: rs.context | None = None) -> dict[str, str]:
+def plugged_in() -> dict[str, str]:
     """Returns each camera's model by its serial number."""
-    devices = (context or rs.context()).query_devices()
+    devices = rs.context().query_devices()
     return {device.get_info(rs.camera_info.serial_number): device.get_info(rs.camera_info.name) for device in devices}
 
 
 class RealSense:
-    def __init__(self, camera: Camera, resolution: tuple[int, int] | None, context: rs.context | None = None):
-        context, config = context or rs.context(), rs.config()
-        serials = list(plugged_in(context))
+    def __init__(self, camera: Camera, resolution: tuple[int, int] | None):
+        config, serials = rs.config(), list(plugged_in())
         matches = [serial for serial in serials if camera.device is None or serial == str(camera.device)]
         if len(matches) != 1:
             raise RobotFault(f"`device` must be one serial number, in quotes, of those plugged in: {serials}")
         config.enable_device(matches[0])
-        config.enable_stream(rs.stream.color, *(resolution or _RESOLUTION), rs.format.rgb8, 0)
+        config.enable_stream(rs.stream.color, *(resolution or _RESOLUTION), rs.format.rgb8, _RATE)
         if camera.depth:
             config.enable_stream(rs.stream.depth, rs.format.z16)
-        self._pipeline, self._align = rs.pipeline(context), rs.align(rs.stream.color) if camera.depth else None
+        self._pipeline, self._align = rs.pipeline(), rs.align(rs.stream.color) if camera.depth else None
         lens = self._pipeline.start(config).get_stream(rs.stream.color).as_video_stream_profile().get_intrinsics()
         # librealsense projects by the forward formula for all three of its Brown-Conrady models, the "inverse" one too.
         matrix = np.array([[lens.fx, 0, lens.ppx], [0, lens.fy, lens.ppy], [0, 0, 1]])

@@ -42,6 +42,7 @@ _RUNNING, _PLAYING = 7, 2
 _LINE_ACCELERATION, _JOINT_ACCELERATION, _BRAKING = 1.2, 2.0, 3.0
 _STILL = 0.005  # rad/s
 _OFF_PATH = 0.15  # rad
+_RINGING, _SPIKE = 0.007, 1.6
 _STALLED = 5.0  # s
 _PERIOD = 0.002
 _HEARTBEAT = 0.05
@@ -61,7 +62,8 @@ class _Link:
         self._control: Any = None
         self._guard: dict[str, Any] | None = None
         self._glide: tuple[list[float], list[float], float, float] | None = None
-        self._stamp, self._heard, self._fed, self._told = 0.0, 0.0, 0.0, 0.0
+        self._strained = math.inf  # since when the force has been over its limit
+        self._stamp = self._heard = self._fed = self._told = 0.0
 
     def serve(self) -> NoReturn:
         threading.Thread(target=self._listen, daemon=True).start()
@@ -142,7 +144,9 @@ class _Link:
     def _watch(self, guard: dict[str, Any]) -> None:
         receive = self._receive
         force, speed = math.hypot(*receive.getActualTCPForce()[:3]), math.hypot(*receive.getActualTCPSpeed()[:3])
-        if not force <= guard["force"]:
+        # The first touch of a heavy object rings for a moment.
+        self._strained = math.inf if force <= guard["force"] else min(self._strained, self._stamp)
+        if self._stamp - self._strained > _RINGING or not force <= _SPIKE * guard["force"]:
             raise _Fault(
                 f"the hand met {force:.0f} N, over the limit of {guard['force']:.0f} N. Is it jammed?", "force"
             )

@@ -40,7 +40,7 @@ def default_box(cell: Cell) -> Box:
     centre, half = np.array(cell.workspace.centre), np.array(cell.workspace.size) / 2
     low, high = np.minimum(centre - half, 0) - _BOX_MARGIN, np.maximum(centre + half, 0) + _BOX_MARGIN
     floor, roof = min(cell.table.height, 0) - 0.2, max(cell.table.height, 0) + _BOX_HEIGHT
-    return Box(low=(*low.round(3).tolist(), round(floor, 3)), high=(*high.round(3).tolist(), round(roof, 3)))
+    return Box(low=np.append(low, floor).round(3).tolist(), high=np.append(high, roof).round(3).tolist())
 
 
 def _finite(values: npt.ArrayLike, shape: tuple[int, ...]) -> np.ndarray:

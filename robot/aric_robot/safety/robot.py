@@ -210,9 +210,7 @@ class Robot:
         tips = self.envelope.tip(path.joints)
         along = np.maximum(*transforms.separation(tips[1:], tips[:-1]))  # the controller counts radians as metres
         turning = (np.abs(np.diff(path.joints, axis=0)).max(axis=1) / (along + 1e-9)).max()
-        distance, angle = transforms.separation(state.world_from_tip, target)
         speed = min(wished or limit, limit, limits.joint_speed / max(turning, 1e-3))
-        speed *= min(1, (distance + 1e-3) / angle) if angle > 0.02 else 1
         arrived = self._run(state, path, target, speed, limit, limits.touch_force if touch else None)
         if arrived and (miss := transforms.separation(self.state().world_from_tip, target)[0]) > _ARRIVED:
             raise RobotFault(f"the hand stopped {miss:.3f} m short of its target.")

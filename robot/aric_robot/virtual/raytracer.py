@@ -125,8 +125,8 @@ class RayTracer:
                 continue
             pixels, distance = window[nearer], hit["tfar"][nearer]
             depth[pixels], seen[pixels], normals[pixels] = distance, number, hit["Ng"][nearer] @ turn.T
-            where = (hit[key][nearer] for key in ("primID", "u", "v"))
-            albedo[pixels] = solid.colours(*where, float(distance.mean()) / self._focal)
+            face, u, v = (hit[key][nearer] for key in ("primID", "u", "v"))
+            albedo[pixels] = solid.colours(face, u, v, float(distance.mean()) / self._focal)
 
         raised = np.flatnonzero(seen)
         view, normal = _unit(-rays[raised]), _unit(normals[raised])

@@ -27,7 +27,7 @@ _TOUCH_ERROR = 0.0002
 
 class Assistant:
     ACTIONS = (
-        *("clear_table", "lay_out", "point", "lay_tool", "take_tool"),
+        *("clear_table", "lay_out", "point", "lay_tool"),
         *("mount_board", "show_board", "remove_board", "touch_table", "move_away"),
     )
 
@@ -78,13 +78,11 @@ class Assistant:
         pose = place @ transforms.turned("z", self._random.uniform(0, 7)) @ transforms.from_pose(tool.pose)
         await self._set_table({TOOL: (tool.asset, pose)}, self._random)
 
-    async def take_tool(self) -> None:
-        self.take_tool_now()
-
-    def take_tool_now(self) -> None:
+    def take_tool(self) -> None:
         """Pulls it out of the fingers, and puts it away."""
         world = self._world
         if any(thing.name == TOOL for thing in world.things):
+            world.stick(False)
             world.data.joint(TOOL).qpos[:3] = transforms.apply(world.cell.world_from_table, (2, 2, 0.1))
 
     async def lay_out(self, episode: int, goal: list[float] | None = None) -> None:

@@ -1,5 +1,6 @@
 """Lays episodes out, and scores them, by the same task that training uses."""
 
+import functools
 from typing import NamedTuple
 
 import jax
@@ -50,8 +51,9 @@ class Referee:
             layout = self.task.layout(Dice(key, self.task.draws), catalogue, self._workspace)
             return layout.asset, layout.poses(catalogue), layout.goal
 
+        scene_of = functools.partial(make_scene, workspace=self._workspace)
         self._draw = jax.jit(draw)
-        self._judge = jax.jit(lambda *scene: self.task.judge(make_scene(*scene, self._workspace)))
+        self._judge = jax.jit(lambda *scene: self.task.judge(scene_of(*scene)))
         # Compiling later would starve the robot's connection.
         start = self.lay_out(np.random.default_rng(0), None)
         self.judge(start, start.poses)

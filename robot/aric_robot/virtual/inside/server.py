@@ -119,7 +119,7 @@ class Server:
             case "gripper_fault":
                 self._gripper.values["FLT"] = _OVERCURRENT
             case "dropped_tool":
-                self._assistant.take_tool_now()
+                self._assistant.take_tool()
 
     async def inject(self, fault: Fault | None, during_push: bool) -> None:
         if fault is not None and fault not in typing.get_args(Fault):

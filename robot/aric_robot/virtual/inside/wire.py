@@ -9,7 +9,8 @@ from typing import Any
 from aric_robot.virtual.inside.controller import NORMAL, PROTECTIVE, Controller
 from aric_robot.virtual.inside.gripper import Gripper
 
-Reader, Writer = asyncio.StreamReader, asyncio.StreamWriter
+Reader = asyncio.StreamReader
+Writer = asyncio.StreamWriter
 
 _VERSION = (5, 11, 1, 0)
 _CODES = {
@@ -96,7 +97,7 @@ class Wire:
                 writer.write(_packet(b"U", recipe.pack(values)))
 
     async def _rtde(self, reader: Reader, writer: Writer) -> None:
-        outputs, inputs = _Recipe(b"timestamp"), []
+        outputs, inputs = _Recipe(b"timestamp"), list[_Recipe]()
         while True:
             size, kind = struct.unpack(">Hc", await reader.readexactly(3))
             body, reply = await reader.readexactly(size - 3), b"\1"

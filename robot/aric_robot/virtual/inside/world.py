@@ -57,8 +57,8 @@ class World:
     def _start(self) -> np.ndarray:
         """Where a person would have left the arm: tool down, high up, and to one side of the workspace."""
         bearing = np.arctan2(*self.cell.workspace.centre[::-1])
-        sides = []
-        for turn in (-0.85, 0.85):
+        sides: list[tuple[int, int, np.ndarray]] = []
+        for turn in (-1.1, 1.1):
             like = kinematics.TOOL_DOWN + np.eye(6)[0] * (bearing + np.pi / 2 + turn)
             pose = kinematics.forward(like)
             pose[:2, 3] *= 0.45 / np.linalg.norm(pose[:2, 3])
@@ -127,7 +127,8 @@ class World:
         record.strongest = max(record.strongest, float(np.linalg.norm(self.force(self.hand_mass))))
         if moved < 1e-7:
             return
-        record.travel, record.fastest = record.travel + moved, max(record.fastest, np.linalg.norm(self.tip_velocity()))
+        record.travel += moved
+        record.fastest = max(record.fastest, float(np.linalg.norm(self.tip_velocity())))
         centres, axes = data.geom_xpos[self._moving], data.geom_xmat[self._moving].reshape(-1, 3, 3)
         directions = np.vstack([np.eye(3), self.table_from_world[2, :3]])
         reach = (np.abs(directions @ axes) @ self._halves[..., None])[..., 0] + self._radii[:, None]
@@ -190,5 +191,5 @@ class World:
 
     def pin(self, name: str) -> None:
         """Makes a thing as good as bolted down."""
-        first = self.model.joint(name).dofadr[0]
-        self.model.dof_armature[first : first + 6], self.data.qvel[first : first + 6] = 1e6, 0
+        dofs = self.model.joint(name).dofadr[0] + np.arange(6)
+        self.model.dof_armature[dofs], self.model.dof_M0[dofs], self.data.qvel[dofs] = 1e6, 1e6, 0

@@ -34,6 +34,8 @@ def wild_pose(random, near):
     """Mostly close to what is allowed, where mistakes would hide; sometimes nonsense."""
     target = near @ transforms.rigid(Rotation.from_rotvec(random.normal(0, [0.2, 0.2, 0.4])).as_matrix())
     target[:3, 3] += random.normal(0, random.choice([0.02, 0.08, 0.2]), 3)
+    if random.random() < 0.3:
+        target = near.copy()
     target[2, 3] = random.choice([target[2, 3], random.uniform(-0.01, 0.03), 0.3])
     if random.random() < 0.08:
         target[random.integers(3), random.integers(4)] = random.choice([np.nan, np.inf, 1e9, 2])
@@ -77,6 +79,8 @@ def test_no_action_gets_past_the_safety_layer(cell_file):
         while made < 40:
             try:
                 with lab.robot() as robot, robot.grasping():
+                    if not made:
+                        robot.move_joints(robot.envelope.reach(pose(0, -0.55, 0.3), kinematics.TOOL_DOWN))
                     while made < 40:
                         state = robot.state()
                         target, kind = wild_pose(random, state.world_from_tip), random.integers(6)

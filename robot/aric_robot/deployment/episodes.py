@@ -117,7 +117,7 @@ class Runner:
             if not np.isfinite(push).all():
                 raise Unsafe(f"the policy chose the push {push.tolist()}, which is not finite.")
             if self._refuses(image, push):
-                return True  # and it is refused, and counts, as in training
+                return False
             strokes[push.tobytes()] = striker.plan(push.astype(float), seen, others)
             return strokes[push.tobytes()] is not None
 

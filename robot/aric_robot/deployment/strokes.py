@@ -20,7 +20,7 @@ EDGE_FIRST = [transforms.rigid([[0, sign, 0], [sign, 0, 0], [0, 0, -1]]) for sig
 
 _LEANS = np.radians([0, 8, 15, 22, 28])
 _PUSHER_HEIGHT = 0.02  # all of the hand this near to its lowest point counts as the pusher
-_FLUSH = 0.004
+_FLUSH, _ABOVE_PADS, _HEADROOM = 0.002, 0.045, 0.015
 _BACK_OFF = 0.008
 
 
@@ -31,7 +31,7 @@ class _Posture(NamedTuple):
     lean: float
     skin: np.ndarray
     pusher: np.ndarray
-    overhang: np.ndarray  # the points that are ahead of the pusher
+    overhang: np.ndarray  # the points that are ahead of the pusher, and would wedge an object against the table
 
 
 class Stroke(NamedTuple):
@@ -49,6 +49,7 @@ class Striker:
         """`holds` are the ways in which the hand may stand upright in the stroke's frame."""
         self._envelope, self._body, self._park, self._pushing = envelope, body, park, pushing
         skin = transforms.apply(transforms.inverse(envelope.flange_from_tip), body.skin.centre[body.skin.link == HAND])
+        is_tool = body.skin.part[body.skin.link == HAND] == "tool"
         self._postures = []
         for lean, hold in itertools.product(_LEANS[envelope.limits.pushing.tilt + 1e-9 > _LEANS], holds):
             pose = transforms.turned("y", -lean) @ hold
@@ -56,7 +57,10 @@ class Striker:
             is_pusher, lead = points[:, 2] < points[:, 2].min() + _PUSHER_HEIGHT, pushing.pusher.footprint.radius
             shift = np.array([lead - points[is_pusher, 0].max(), 0, pushing.pusher.bottom - points[:, 2].min()])
             points = points + shift
-            overhang = points[points[:, 0] > lead + _FLUSH]
+            # A finger's pad stands proud of a tool, so an object can reach the tool's face beside it.
+            face = points[is_tool, 0].max() if is_tool.any() else lead
+            overhang = points[(points[:, 0] > face + _FLUSH) & (points[:, 2] > points[:, 2].min() + _ABOVE_PADS)]
+            overhang = overhang - [0, 0, _HEADROOM]
             self._postures.append(
                 _Posture(transforms.rigid(position=shift) @ pose, lean, points, points[is_pusher], overhang)
             )
@@ -69,15 +73,14 @@ class Striker:
         if others.buries(transforms.apply(along, self._postures[0].pusher)).any():
             return None
 
-        def rank(posture: _Posture) -> tuple[int, float]:
+        def preference(posture: _Posture) -> float:
             yaw = (self._envelope.cell.world_from_table @ table_from_stroke @ posture.stroke_from_tip)[:3, 0]
-            turn = -yaw @ self._envelope.tip(self._park)[:3, 0]
-            return int(seen.buries(transforms.apply(along, posture.overhang)).sum()), posture.lean + 0.01 * turn
+            return posture.lean - 0.01 * yaw @ self._envelope.tip(self._park)[:3, 0]
 
-        free = (
-            each for each in self._postures if not seen.buries(transforms.apply(table_from_stroke, each.skin)).any()
-        )
-        for posture in sorted(free, key=rank):
+        wedging = np.array([seen.buries(transforms.apply(along, each.overhang)).sum() for each in self._postures])
+        for posture in sorted(itertools.compress(self._postures, wedging == wedging.min()), key=preference):
+            if seen.buries(transforms.apply(table_from_stroke, posture.skin)).any():
+                continue
             tallest = seen.at(transforms.apply(along, posture.pusher)).max()
             back = min(_BACK_OFF + tallest * np.tan(posture.lean), length)
             places = transforms.rigid(position=np.outer([0, length, length - back], [1, 0, 0]))

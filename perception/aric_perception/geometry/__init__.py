@@ -1,0 +1,1 @@
+"""From masked views of one object to its surfels and its mesh."""

@@ -1,0 +1,1 @@
+"""Aligns two partial clouds of one object, or says that it cannot."""

@@ -1,0 +1,1 @@
+"""Finds the objects in a capture, and their masks in every view."""

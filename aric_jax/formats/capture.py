@@ -126,7 +126,7 @@ def _photo(path: Path, number: int, frame: dict[str, Any]) -> Photo:
         raise InputError(f"{source} needs a finite 4x4 transform_matrix, and finite distortion.")
     if not np.allclose(pose[3], [0, 0, 0, 1], atol=1e-6):
         raise InputError(f"{source}: the last row of transform_matrix must be 0, 0, 0, 1. Is it transposed?")
-    if not np.allclose(pose[:3, :3] @ pose[:3, :3].T, np.eye(3), atol=5e-3) or np.linalg.det(pose) < 0:
+    if not np.allclose(pose[:3, :3] @ pose[:3, :3].T, np.eye(3), atol=0.05) or np.linalg.det(pose) < 0:
         raise InputError(f"{source}: transform_matrix is scaled or mirrored. It must be a rotation and a translation.")
     mask, depth = (frame.get(key) and _require(path.parent, frame[key], source) for key in ("mask_path", "depth_file_path"))
     world_from_camera = transforms.from_vector(transforms.to_vector(pose @ _OPENGL_FROM_OPENCV))

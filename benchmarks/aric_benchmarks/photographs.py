@@ -122,3 +122,17 @@ def cavity_depths(mesh: Mesh, truth: Mesh) -> tuple[float, float]:
     origins = middle * [1, 1, 0] + np.insert(np.mgrid[-0.01:0.0101:0.002, -0.01:0.0101:0.002].reshape(2, -1).T, 2, top + 0.1, 1)
     ours, theirs = (np.minimum(each.ray_lengths(origins, np.array([0, 0, -1.0])) - 0.1, top).mean() for each in (mesh, truth))
     return float(ours), float(theirs)
+
+
+def scattered(assets: Sequence[Asset], seed: int) -> list[TexturedMesh]:
+    """Lays objects out in any of their first resting poses, with gaps of a few millimetres to a few centimetres."""
+    random, meshes = np.random.default_rng(seed), list[TexturedMesh]()
+    for asset in assets:
+        steady = [index for index, pose in enumerate(asset.properties.resting_poses) if not pose.rolls] or [0]
+        rest, yaw, bearing, gap = random.choice(steady[:3]), *random.uniform(0, 7, 2), random.uniform(0.004, 0.04)
+        mesh = standing(asset, yaw=yaw, rest=rest)
+        taken = spatial.KDTree(np.vstack([[[9, 9]], *(Mesh(m.vertices, m.faces).sample(3000).points[:, :2] for m in meshes)]))
+        own, step = Mesh(mesh.vertices, mesh.faces).sample(3000).points[:, :2], 0.004 * np.array([np.cos(bearing), np.sin(bearing), 0])
+        steps = next(count for count in range(200) if np.min(taken.query(own + count * step[:2])[0]) > gap)
+        meshes.append(mesh._replace(vertices=mesh.vertices + steps * step))
+    return meshes

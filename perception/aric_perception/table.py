@@ -59,9 +59,9 @@ def level_plane(views: Sequence[View]) -> np.ndarray | None:
         seen = cv2.remap(cv2.merge([np.ones_like(detail), detail, detail**2]), pixels, None, cv2.INTER_LINEAR)
         sums += seen.transpose(2, 0, 1)
     count, total, squares = sums
-    agreement = (total**2 - squares).sum(axis=1) / ((count - 1).clip(0) * (squares + 1)).sum(axis=1).clip(1)
+    agreement = ((total**2 - squares) / ((count - 1).clip(1) * (squares + 4 * count + 1))).mean(axis=1)
     best = int(agreement.argmax())
-    if not 0 < best < len(_SWEEP) - 1 or agreement[best] < 0.15 + 2 * np.median(agreement).clip(0):
+    if not 0 < best < len(_SWEEP) - 1 or agreement[best] < 0.06 + 2 * np.median(agreement).clip(0):
         return None
     before, peak, after = agreement[best - 1 : best + 2]
     height = np.interp(best + (after - before) / (2 * (2 * peak - before - after)), np.arange(len(_SWEEP)), _SWEEP)

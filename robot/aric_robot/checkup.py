@@ -196,7 +196,7 @@ class _Devices:
         if self._joints is None or not cell.knows_table:
             raise _Note(f"{summary}. Whether it has moved cannot be told until the arm and the table are known.")
         pose = camera.pose(kinematics.forward(self._joints))
-        robot = robot_mask(Body(cell, [0, 0.07, 0.14]), self._joints, transforms.inverse(pose), camera.lens)
+        robot = robot_mask(Body(cell, [0, 0.07, 0.14]), self._joints, transforms.inverse(pose), camera.lens, shot.depth)
         table_from_camera = transforms.inverse(cell.world_from_table) @ pose
         aim = table_from_camera[:2, 3] - table_from_camera[:2, 2] * table_from_camera[2, 3] / min(
             table_from_camera[2, 2], -1e-6

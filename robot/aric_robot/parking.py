@@ -2,8 +2,8 @@
 
 import itertools
 
-import cv2
 import numpy as np
+from scipy import spatial
 
 from aric_jax.formats import transforms
 from aric_jax.formats.errors import InputError
@@ -12,7 +12,7 @@ from aric_robot.faults import Unsafe
 from aric_robot.safety.body import Body
 from aric_robot.safety.envelope import Envelope
 from aric_robot.safety.robot import Robot
-from aric_robot.sight import robot_discs
+from aric_robot.sight import ROBOT_MARGIN
 
 HOVER = 0.04
 """How far above the cell's tallest object the hand travels."""
@@ -22,14 +22,11 @@ _MARGIN = 0.06  # of table around the workspace that must be in sight too
 
 def blocks_view(envelope: Envelope, body: Body, joints: np.ndarray) -> bool:
     cell = envelope.cell
-    lens, camera_from_world = cell.top_camera.lens, transforms.inverse(cell.top_camera.mount_from_camera)
     signs, half = np.array(list(itertools.product((-1, 1), repeat=2))), np.divide(cell.workspace.size, 2)
     room = np.vstack([np.insert(signs * (half + _MARGIN), 2, 0, 1), np.insert(signs * half, 2, cell.tallest_object, 1)])
-    outline = cv2.convexHull(
-        lens.project(transforms.apply(camera_from_world @ cell.world_from_table, room)).astype(np.float32)
-    )
-    discs = robot_discs(body, joints, camera_from_world, lens).tolist()
-    return any(cv2.pointPolygonTest(outline, (column, row), True) > -radius for column, row, radius in discs)
+    sides = spatial.ConvexHull(np.vstack([room, cell.table_from_camera[:3, 3]])).equations
+    centres = body.cover.placed(envelope.table_from_world @ kinematics.link_frames(joints))
+    return bool(np.any((centres @ sides[:, :3].T + sides[:, 3]).max(axis=1) < body.cover.radius + ROBOT_MARGIN))
 
 
 def raised(envelope: Envelope, body: Body, joints: np.ndarray) -> np.ndarray:

@@ -18,11 +18,12 @@ from aric_robot.faults import RobotFault
 from aric_robot.safety.body import Body
 from aric_robot.safety.heights import Heights
 
+ROBOT_MARGIN = 0.012
+
 _AROUND = 0.2  # how far beyond the workspace things still matter
 _LOWEST_OBJECT = 0.005
 _SMALLEST_AREA = 6e-5
 _WIDEST_HOLE = 4  # pixels
-_ROBOT_MARGIN = 0.012
 _HUE_CHANGE, _DEEPEST_SHADOW = 0.12, 1.15  # logarithms of ratios
 _TILT_LIMIT, _HEIGHT_LIMIT = np.radians(1.5), 0.012
 
@@ -83,20 +84,17 @@ def hues(rgb: np.ndarray) -> np.ndarray:
     return (rgb + 8.0) / (rgb + 8.0).sum(axis=1, keepdims=True)
 
 
-def robot_discs(body: Body, joints: np.ndarray, camera_from_world: np.ndarray, lens: Intrinsics) -> np.ndarray:
-    """Returns the column, row and radius of discs that cover the robot in an image."""
-    centres = body.cover.placed(camera_from_world @ kinematics.link_frames(joints))
-    ahead = centres[:, 2] > 0.02
-    centres, radii = centres[ahead], body.cover.radius[ahead] + _ROBOT_MARGIN
-    stretch = np.linalg.norm(centres, axis=1) / centres[:, 2]
-    return np.column_stack([lens.project(centres), lens.fl_x * radii * stretch / centres[:, 2]])
-
-
-def robot_mask(body: Body, joints: np.ndarray, camera_from_world: np.ndarray, lens: Intrinsics) -> np.ndarray:
-    mask = np.zeros((lens.h, lens.w), np.uint8)
-    for column, row, radius in robot_discs(body, joints, camera_from_world, lens).round().astype(int).tolist():
-        cv2.circle(mask, (column, row), radius, 1, -1)
-    return mask > 0
+def robot_mask(
+    body: Body, joints: np.ndarray, camera_from_world: np.ndarray, lens: Intrinsics, depth: np.ndarray | None = None
+) -> np.ndarray:
+    """Marks the pixels that may show the robot. With `depth`, what stands in front of it is left unmarked."""
+    centres, radii = body.cover.placed(camera_from_world @ kinematics.link_frames(joints)), body.cover.radius + ROBOT_MARGIN
+    fronts = np.zeros((lens.h, lens.w), np.float32)
+    for index in np.argsort(radii - centres[:, 2]):
+        if (z := centres[index, 2]) > 0.02:
+            radius = lens.fl_x * radii[index] * np.linalg.norm(centres[index]) / z**2
+            cv2.circle(fronts, lens.project(centres[index]).round().astype(int).tolist(), int(radius), max(z - radii[index], 1e-3), -1)
+    return (fronts > 0) if depth is None else (fronts > 0) & ((depth == 0) | (depth > fronts))
 
 
 def survey(

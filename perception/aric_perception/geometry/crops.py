@@ -121,4 +121,4 @@ def _resampled(view: View, silhouette: Silhouette, corner: np.ndarray, step: flo
     # Beyond the photograph's edge, anything may be.
     to_background = warped(signed_distance(silhouette.mask | hidden), outside=-side * step) / step
     depth = np.zeros((side, side), np.float32) if view.depth is None else warped(view.depth, cv2.INTER_NEAREST, 0)
-    return [warped(rgb), warped(signed_distance(silhouette.mask), outside=2 * step) / step, to_background, depth]
+    return [warped(rgb), warped(signed_distance(silhouette.mask), outside=side * step) / step, to_background, depth]

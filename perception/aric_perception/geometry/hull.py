@@ -1,6 +1,7 @@
 """The visual hull: all that no view shows to be background."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -18,6 +19,7 @@ FINE_NODES, FINEST = 1.6e6, 0.0007
 
 _COARSE_NODES = 1.2e5
 _SEEN_SHARE = 0.3  # of the views, whose masks must hold a point
+_LEAST_BITE = 0.04
 _CORNERS = np.indices((2, 2, 2)).reshape(3, -1).T
 
 
@@ -39,21 +41,29 @@ def rough_box(views: Sequence[View], masks: Sequence[np.ndarray]) -> tuple[np.nd
     return centre - radius, centre + radius
 
 
-def distance(crops: Crops, points: torch.Tensor, dissent: int) -> torch.Tensor:
-    """Returns how far outside the hull points lie, if up to `dissent` views may be wrong about each."""
+class Doubt(NamedTuple):
+    """How far masks are believed: up to `views` of them may cut at most `depth` into what the others agree on."""
+
+    views: int
+    depth: float
+
+
+def distance(crops: Crops, points: torch.Tensor, doubt: Doubt) -> torch.Tensor:
+    """Returns how far outside the hull points lie."""
     images, parts = torch.stack([crops.to_background, crops.to_mask], dim=1), []
     for batch in crops.batches(points):
         pixels, depth = crops.sample(images, batch)
         outside = pixels[:, 0] * depth / crops.focal[:, :1]
-        outside = outside.topk(dissent + 1, dim=0).values[-1] if dissent else outside.amax(dim=0)
+        furthest = outside.topk(doubt.views + 1, dim=0).values
+        outside = torch.minimum(furthest[0], furthest[-1] + doubt.depth)
         # Where no view is sure, as behind a neighbour, the hull would have no end.
         unseen = (pixels[:, 1] < 3).sum(dim=0) < _SEEN_SHARE * len(crops)
-        parts.append(torch.where(unseen, outside.clamp_min(0.002), outside))
+        parts.append(torch.where(unseen, outside.clamp_min(0.05), outside))
     return torch.cat(parts)
 
 
-def coarse_hull(crops: Crops, low: np.ndarray, high: np.ndarray, dissent: int, floor: float | None) -> Volume:
-    volume = Volume.empty(low, high, _COARSE_NODES).updated(None, lambda points: distance(crops, points, dissent))
+def coarse_hull(crops: Crops, low: np.ndarray, high: np.ndarray, doubt: Doubt, floor: float | None) -> Volume:
+    volume = Volume.empty(low, high, _COARSE_NODES).updated(None, lambda points: distance(crops, points, doubt))
     volume = volume if floor is None else volume.above(floor)
     if not (volume.values < 0).any():
         raise InputError("no shape fits the masks under these poses. Do they show one object, which stood still?")
@@ -71,9 +81,9 @@ def extremes(coarse: Volume) -> np.ndarray:
     return inside[:: len(inside) // 4000 + 1]
 
 
-def fine_hull(crops: Crops, coarse: Volume, dissent: int) -> Volume:
+def fine_hull(crops: Crops, coarse: Volume, doubt: Doubt) -> Volume:
     volume = Volume.empty(*bounds(coarse), FINE_NODES, FINEST).updated(None, coarse.at)
-    return volume.updated(volume.values.abs() < 1.5 * coarse.spacing, lambda points: distance(crops, points, dissent))
+    return volume.updated(volume.values.abs() < 1.5 * coarse.spacing, lambda points: distance(crops, points, doubt))
 
 
 def shadow(view: View, points: np.ndarray, spacing: float) -> np.ndarray:
@@ -90,14 +100,19 @@ def shadow(view: View, points: np.ndarray, spacing: float) -> np.ndarray:
 
 def forgive(views: Sequence[View], silhouettes: Sequence[Silhouette], tolerant: Volume) -> list[Silhouette]:
     """Marks as unknown what a mask lacks of the hull on which the other views agree: it was hidden, or lost."""
-    core, result = array(tolerant.nodes(tolerant.values < -0.3 * tolerant.spacing)), []
+    core, bites = array(tolerant.nodes(tolerant.values < -0.3 * tolerant.spacing)), []
     for view, (mask, unknown) in zip(views, silhouettes, strict=True):
         expected = shadow(view, core, tolerant.spacing)
         size = max(int(0.07 * np.sqrt(expected.sum())) | 1, 5)
         disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (size, size))
-        bites = cv2.morphologyEx((expected & ~mask).view(np.uint8), cv2.MORPH_OPEN, disc)
-        result.append(Silhouette(mask, unknown | ((cv2.dilate(bites, disc, iterations=2) > 0) & ~mask)))
-    return result
+        bite = cv2.morphologyEx((expected & ~mask & ~unknown).view(np.uint8), cv2.MORPH_OPEN, disc)
+        bites.append((bite.sum() / (expected.sum() + 1), cv2.dilate(bite, disc, iterations=2) > 0))
+    # Every view lacks a little of a hull that is too large.
+    usual = 3 * np.median([share for share, _ in bites]) + _LEAST_BITE
+    return [
+        Silhouette(mask, unknown | (bite & ~mask)) if share > usual else Silhouette(mask, unknown)
+        for (mask, unknown), (share, bite) in zip(silhouettes, bites, strict=True)
+    ]
 
 
 def lowest_outline(crops: Crops, hull: Volume) -> float:

@@ -42,17 +42,21 @@ class Shape:
     floor: float
 
 
-def outline(views: Sequence[View], silhouettes: Sequence[Silhouette], floor: float | None) -> Outline:
-    """The world's z is up, and `floor` is the table's height in it, if that is known."""
+def outline(views: Sequence[View], silhouettes: Sequence[Silhouette], floor: float | None, leeway: float) -> Outline:
+    """The world's z is up, and `floor` is the table's height in it, if that is known.
+
+    `leeway` is how deep a few masks may cut, against all the others. Masks that are surely right deserve more.
+    """
     shown = [index for index, silhouette in enumerate(silhouettes) if silhouette.mask.any()]
     views, silhouettes = [views[index] for index in shown], [silhouettes[index] for index in shown]
     low, high = hull.rough_box(views, [silhouette.mask for silhouette in silhouettes])
     dissent, below = max(round(_DISSENT_SHARE * len(views)), 1), None if floor is None else floor - 0.004
-    tolerant = hull.coarse_hull(Crops.cut(views, silhouettes, hull.box_corners(low, high)), low, high, dissent, below)
+    tolerant = hull.coarse_hull(Crops.cut(views, silhouettes, hull.box_corners(low, high)), low, high, hull.Doubt(dissent, 0), below)
     silhouettes = hull.forgive(views, silhouettes, tolerant if floor is None else tolerant.above(floor))
     crops = Crops.cut(views, silhouettes, hull.extremes(tolerant))
-    coarse = hull.coarse_hull(crops, *hull.bounds(tolerant), 0, below)
-    solid = hull.fine_hull(crops, coarse, 0)
+    doubt = hull.Doubt(dissent, leeway)
+    coarse = hull.coarse_hull(crops, *hull.bounds(tolerant), doubt, below)
+    solid = hull.fine_hull(crops, coarse, doubt)
     floor = hull.lowest_outline(crops, solid) if floor is None else floor
     solid = solid.above(floor)
     return Outline(views, silhouettes, crops, solid.only(solid.pieces()[0]), floor)

@@ -9,14 +9,13 @@ from aric_perception.geometry.crops import Crops
 from aric_perception.geometry.volume import Volume
 from aric_perception.views import neighbours
 
-_SOURCES, _BEST_OF = 4, 2
+_SOURCES = 4
 _LEAST_ANGLE = np.radians(8)
 _WINDOW = 5
 _STEP = 1.8  # pixels between planes
 _NOISE = 0.004  # grey levels, of 1
-_LEAST_SCORE = 0.55
-_AGREEMENT = 1.3  # pixels
-_WITNESSES = 2
+_TIERS = ((0.5, 0.1, 0.5), (0.4, -1.0, 0.9), (0.5, 0.25, 0.2))  # score, lead, and share of the usual witnesses
+_TRUSTED_SHARE = 0.3
 _PLANES_AT_ONCE = 12
 
 
@@ -50,34 +49,34 @@ class _Reference:
         self._from = (projections[:, :, :3] @ self.eye + projections[:, :, 3]).T[..., None, None, None]
 
     def scores(self, depths: torch.Tensor) -> torch.Tensor:
-        """Returns, for (planes, height, width) depths, the correlation with the neighbours that agree best."""
+        """Returns, for (planes, height, width) depths, the correlation with all neighbours but the worst."""
         x, y, z = torch.addcmul(self._from, self._along, depths)
         grid = torch.stack([x / z, y / z], dim=-1).flatten(1, 2)
         seen = functional.grid_sample(self._sources, grid, padding_mode="border", align_corners=True).view_as(x)
         seen *= self._weight
         mean, squares, products = (_box(each) * self._share for each in (seen, seen * seen, seen * self._grey))
         variance = torch.addcmul(squares, mean, mean, value=-1).clamp_min_(0).add_(_NOISE**2).mul_(self._variance)
-        first, *others = torch.addcmul(products, mean, self._mean, value=-1).mul_(variance.rsqrt_())
-        second = torch.full_like(first, -1)
-        for other in others:
-            first, second = torch.maximum(first, other), torch.maximum(second, torch.minimum(first, other))
-        return (first + second) / _BEST_OF
+        correlation = torch.addcmul(products, mean, self._mean, value=-1).mul_(variance.rsqrt_())
+        return (correlation.sum(dim=0) - correlation.amin(dim=0)) / (len(correlation) - 1)
 
-    def best(self, depths: torch.Tensor, hull: Volume, slack: float) -> tuple[torch.Tensor, torch.Tensor]:
-        """Returns each pixel's best depth within the hull, and its score."""
+    def best(self, depths: torch.Tensor, hull: Volume, slack: float) -> tuple[torch.Tensor, ...]:
+        """Returns each pixel's best depth within the hull, its score, and its lead over any other."""
         inside = torch.zeros_like(depths, dtype=torch.bool)
         inside[:, self.mask] = hull.at(self.eye + self.rays[self.mask] * depths[:, self.mask, None]) < slack
         used = inside.flatten(1).any(dim=1).nonzero()[:, 0]
         if len(used) < 3:
-            return depths[0] * 0, depths[0] * 0
+            return depths[0] * 0, depths[0] * 0, depths[0] * 0
         depths, inside = depths[used[0] : used[-1] + 1], inside[used[0] : used[-1] + 1]
         scores = torch.cat([self.scores(some) for some in depths.split(_PLANES_AT_ONCE)])
         scores = (scores + _box(scores * self._weight) * self._share) / 2
-        peak, index = torch.where(inside, scores, -1).max(dim=0, keepdim=True)
+        allowed = torch.where(inside, scores, -1)
+        peak, index = allowed.max(dim=0, keepdim=True)
+        elsewhere = (torch.arange(len(depths), device=index.device)[:, None, None] - index).abs() > 2
+        margin = peak[0] - (allowed * elsewhere).amax(dim=0)
         around = torch.cat([index - 1, index + 1]).clamp(0, len(depths) - 1)
         (before, after), (nearer, further) = scores.gather(0, around), depths.gather(0, around)
         shift = ((after - before) / (2 * (2 * peak[0] - before - after)).clamp_min(1e-4)).clamp(-0.5, 0.5)
-        return depths.gather(0, index)[0] + shift * (further - nearer) / 2, peak[0]
+        return depths.gather(0, index)[0] + shift * (further - nearer) / 2, peak[0], margin
 
 
 def _planes(reference: _Reference, normal: torch.Tensor, points: torch.Tensor, step: float) -> torch.Tensor:
@@ -87,35 +86,52 @@ def _planes(reference: _Reference, normal: torch.Tensor, points: torch.Tensor, s
     return torch.arange(float(offsets.min()) - stride, float(offsets.max()) + stride, stride, device=points.device)[:, None, None].clamp_min(1e-3) / slopes
 
 
-def stereo_depths(crops: Crops, hull: Volume, points: torch.Tensor) -> torch.Tensor:
-    """Returns (views, side, side) depths, which are zero unless sure. `points` outline the hull.
+def _sweep(crops: Crops, hull: Volume, points: torch.Tensor) -> torch.Tensor:
+    """Returns (3, views, side, side): depths, their scores, and their leads.
 
-    Windows are compared on planes that face the camera and, because cavities have floors, on level ones.
+    Windows are compared on upright planes and, because cavities have floors, on level ones.
     """
     centre, grey = points.mean(dim=0), crops.rgb.mean(dim=1) - 0.5
-    pixel, depths = crops.pixel_size(centre), torch.zeros_like(grey)
+    pixel, found = crops.pixel_size(centre), grey.new_zeros(3, *grey.shape)
     for view, sources in enumerate(neighbours(array(crops.eyes - centre), _SOURCES, _LEAST_ANGLE)):
         if (crops.to_mask[view] < -0.5).sum() < 50:
             continue
         reference = _Reference(crops, grey, view, tensor(sources, torch.long))
         forward = functional.normalize(centre - reference.eye, dim=0)
-        steep = forward[2] < -0.6
-        normals = [forward * tensor([1, 1, 0.2]), tensor([0, 0, -1])] if forward[2] < -0.35 else [forward]
-        normals = [functional.normalize(normal, dim=0) for normal in normals]
-        _ = steep
-        tries = [reference.best(_planes(reference, normal, points, _STEP * pixel), hull, 1.5 * pixel) for normal in normals]
-        depth, score = (torch.stack(each) for each in zip(*tries, strict=True))
-        score, which = score.max(dim=0, keepdim=True)
-        depths[view][reference.window] = depth.gather(0, which)[0] * (score[0] > _LEAST_SCORE) * reference.mask
-    return confirmed(crops, depths, _AGREEMENT * pixel)
+        upright = functional.normalize(forward * tensor([1, 1, 0.2]), dim=0)
+        normals = [upright, tensor([0, 0, -1])] if forward[2] < -0.35 else [forward]
+        planes = (_planes(reference, normal, points, _STEP * pixel) for normal in normals)
+        tries = torch.stack([torch.stack(reference.best(each, hull, 1.5 * pixel)) for each in planes])
+        best = tries.gather(0, tries[:, 1:2].argmax(dim=0, keepdim=True).expand(1, 3, -1, -1))[0]
+        found[:, view][:, *reference.window] = best * reference.mask
+    return found
 
 
-def confirmed(crops: Crops, depths: torch.Tensor, tolerance: float) -> torch.Tensor:
-    """Keeps the depths that other views measured too."""
-    result = torch.zeros_like(depths)
+def _witnesses(crops: Crops, depths: torch.Tensor, tolerance: float) -> torch.Tensor:
+    """Counts, for each depth, the other views that measured the same point."""
+    counts = torch.zeros_like(depths)
     for view, depth in enumerate(depths):
-        known = depth > 0
-        if known.any():
-            theirs, ours = crops.sample(depths[:, None], crops.eyes[view] + crops.rays(view)[known] * depth[known, None], "nearest")
-            result[view][known] = depth[known] * (((theirs[:, 0] - ours).abs() < tolerance).sum(dim=0) > _WITNESSES)
-    return result
+        if (known := depth > 0).any():
+            points = crops.eyes[view] + crops.rays(view)[known] * depth[known, None]
+            theirs, ours = crops.sample(depths[:, None], points, "nearest")
+            counts[view][known] = ((theirs[:, 0] - ours).abs() < tolerance).sum(dim=0) - 1.0
+    return counts
+
+
+def select(crops: Crops, found: torch.Tensor, pixel: float) -> torch.Tensor:
+    """Keeps the depths that are sure. The clearer a match is, the fewer other views must have made it too."""
+    depths, scores, leads = found
+    many, kept = max(round(len(crops) / 7), 2), torch.zeros_like(depths, dtype=torch.bool)
+    for least_score, least_lead, share in _TIERS:
+        clear = (scores > least_score) & (leads > least_lead)
+        witnesses = _witnesses(crops, depths * clear, pixel)
+        if not kept.any() and (witnesses >= many).sum() < _TRUSTED_SHARE * clear.sum():
+            # Gloss, plain surfaces or changing light: the views agree little more than by chance.
+            return depths * (scores > 0.7) * (leads > 0.3) * (witnesses >= many)
+        kept |= clear & (witnesses >= max(share * many, 1))
+    return depths * kept
+
+
+def stereo_depths(crops: Crops, hull: Volume, points: torch.Tensor) -> torch.Tensor:
+    """Returns (views, side, side) depths, which are zero unless sure. `points` outline the hull."""
+    return select(crops, _sweep(crops, hull, points), crops.pixel_size(points.mean(dim=0)))

@@ -13,6 +13,10 @@ from torch.nn import functional
 from aric_perception.devices import array, tensor
 
 
+def blurred(values: torch.Tensor, sigma: float) -> torch.Tensor:
+    return tensor(ndimage.gaussian_filter(array(values), sigma, truncate=3))
+
+
 @dataclasses.dataclass(frozen=True)
 class Volume:
     values: torch.Tensor  # (x, y, z)
@@ -61,8 +65,8 @@ class Volume:
         solid = tensor(outside[1:-1, 1:-1, 1:-1] != 1, torch.bool)
         return self.with_values(torch.where(solid == (self.values < 0), self.values, (0.5 - solid.float()) * 2 * self.spacing))
 
-    def smoothed(self, sigma: float = 0.7) -> "Volume":
-        return self.with_values(tensor(ndimage.gaussian_filter(array(self.values.clamp(-3 * self.spacing, 3 * self.spacing)), sigma)))
+    def smoothed(self) -> "Volume":
+        return self.with_values(blurred(self.values.clamp(-1.5 * self.spacing, 1.5 * self.spacing), 0.7))
 
     def surface(self) -> tuple[np.ndarray, np.ndarray]:
         """Returns the vertices and outward faces of a closed mesh."""

@@ -86,7 +86,7 @@ class Station:
         else:
             raise Mishap(f"something keeps moving in the view of camera '{self.eye.name}'.")
         lens, camera_from_world = cell.top_camera.lens, transforms.inverse(cell.top_camera.mount_from_camera)
-        robot = robot_mask(self.robot.body, self.robot.state().joints, camera_from_world, lens)
+        robot = robot_mask(self.robot.body, self.robot.state().joints, camera_from_world, lens, shot.depth)
         sight = survey(shot, cell, self.eye.name, cell.table_from_camera, robot, self._empty)
         if check_camera:
             self._bump_check(

@@ -69,7 +69,7 @@ class Striker:
         """Returns None if the hand cannot come down there, would plough into `others`, or would break a limit."""
         table_from_stroke = transforms.rigid(position=(*push[:2], 0)) @ transforms.turned("z", push[2])
         length = self._pushing.settings.length
-        along = table_from_stroke @ transforms.rigid(position=np.outer(np.linspace(0, length, 9), [1, 0, 0]))
+        along = table_from_stroke @ transforms.rigid(position=np.outer(np.linspace(0, length, 21), [1, 0, 0]))
         if others.buries(transforms.apply(along, self._postures[0].pusher)).any():
             return None
 
@@ -77,9 +77,13 @@ class Striker:
             yaw = (self._envelope.cell.world_from_table @ table_from_stroke @ posture.stroke_from_tip)[:3, 0]
             return posture.lean - 0.01 * yaw @ self._envelope.tip(self._park)[:3, 0]
 
-        wedging = np.array([seen.buries(transforms.apply(along, each.overhang)).sum() for each in self._postures])
-        for posture in sorted(itertools.compress(self._postures, wedging == wedging.min()), key=preference):
+        wedging = [int(seen.buries(transforms.apply(along, each.overhang)).sum()) for each in self._postures]
+        for wedged, posture in sorted(zip(wedging, self._postures, strict=True), key=lambda pair: (pair[0], preference(pair[1]))):
             if seen.buries(transforms.apply(table_from_stroke, posture.skin)).any():
+                continue
+            # Where the arm cannot lean as far as it should, it is enough that the pusher arrives first.
+            arrivals = [seen.buries(transforms.apply(along, points)).any(axis=1) for points in (posture.pusher, posture.overhang)]
+            if wedged > min(wedging) and (not arrivals[0].any() or arrivals[1].argmax() < arrivals[0].argmax()):
                 continue
             tallest = seen.at(transforms.apply(along, posture.pusher)).max()
             back = min(_BACK_OFF + tallest * np.tan(posture.lean), length)

@@ -1,0 +1,188 @@
+"""Follows one object through all the views.
+
+The masks so far bound a solid. Its outline in the next view is the prompt there, and the test of SAM's answers. So an
+object cannot trade places with another, however alike they look, and a lost or swollen mask shows.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from aric_perception.geometry.hull import shadow
+from aric_perception.segmentation.discovery import solid
+from aric_perception.segmentation.placing import Ball
+from aric_perception.segmentation.sam import SIDE, CutOut, Sam
+from aric_perception.views import View
+
+_NODES = 44
+_ROOM = 1.7  # the grid's reach, in radii of the first guess
+_CONTEXT = 1.5  # a cut-out's side over the object's
+_TRIAL_VIEWS = 6
+_SHADES = 8
+_AGREES = 0.6
+_MOST_SPILL = 0.15  # of a mask, outside what the other views allow
+
+
+class Track(NamedTuple):
+    masks: list[np.ndarray]
+    """Empty where the object was not found."""
+    nodes: np.ndarray
+    """(n, 3) points that fill it, roughly."""
+    spacing: float
+    agreement: float
+
+
+class Search(NamedTuple):
+    """What all the objects of a capture are looked for with."""
+
+    sam: Sam
+    views: Sequence[View]
+    floor: float | None
+    taken: list[np.ndarray]
+    """The pixels of the objects found so far, which may hide the next."""
+    tick: Callable[[], object]
+
+
+class _Votes:
+    """Which views' masks hold each node of a grid, and which are against it."""
+
+    def __init__(self, search: Search, ball: Ball):
+        steps = np.linspace(-_ROOM, _ROOM, _NODES) * ball.radius
+        nodes = ball.centre + np.stack(np.meshgrid(steps, steps, steps), axis=-1).reshape(-1, 3)
+        self.nodes = nodes if search.floor is None else nodes[nodes[:, 2] > search.floor]
+        self.spacing, self._views, self._taken, self._ball = float(steps[1] - steps[0]), search.views, search.taken, ball
+        self._votes: dict[int, np.ndarray] = {}
+
+    def add(self, index: int, mask: np.ndarray) -> None:
+        view = self._views[index]
+        columns, rows = view.project(self.nodes).round().astype(int).T
+        framed = (columns >= 0) & (columns < view.lens.w) & (rows >= 0) & (rows < view.lens.h)
+        held, hidden = (framed & each[rows * framed, columns * framed] for each in (mask, self._taken[index]))
+        self._votes[index] = np.array([held, framed & ~held & ~hidden])
+
+    def drop(self, index: int) -> None:
+        self._votes.pop(index, None)
+
+    def solid(self, without: int | None = None, doubt: float = 0.17) -> np.ndarray:
+        """Returns the nodes that many views hold, and few are against. It takes many views to outvote one."""
+        votes = [vote for index, vote in self._votes.items() if index != without]
+        held, against = np.sum(votes, axis=0, dtype=np.uint8)
+        inside = (against <= int(doubt * len(votes))) & (held > 0.4 * len(votes))
+        if len(votes) < 4:  # so few views say little of its depth
+            reach = (1 + 0.15 * len(votes)) * self._ball.radius
+            inside &= np.linalg.norm(self.nodes - self._ball.centre, axis=1) < reach
+        return self.nodes[inside]
+
+    def overflows(self) -> bool:
+        return bool(np.abs(self.solid() - self._ball.centre).max(initial=0) > _ROOM * self._ball.radius - self.spacing / 2)
+
+
+def _palette(rgb: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """Returns the share of a mask's pixels in each box of colours."""
+    counts = cv2.calcHist([rgb], [0, 1, 2], mask.view(np.uint8), [_SHADES] * 3, [0, 256] * 3).ravel()
+    return counts / max(counts.sum(), 1)
+
+
+def _overlap(a: np.ndarray, b: np.ndarray) -> float:
+    return np.count_nonzero(a & b) / max(np.count_nonzero(a | b), 1)
+
+
+def _box(mask: np.ndarray) -> np.ndarray:
+    x, y, width, height = cv2.boundingRect(mask.view(np.uint8))
+    return np.array([[x, y], [x + width, y + height]]) - 0.5
+
+
+def _inner_points(mask: np.ndarray, count: int) -> np.ndarray:
+    """Returns pixels that lie deep inside a mask, and apart."""
+    depth, points = cv2.distanceTransform(np.pad(mask, 1).view(np.uint8), cv2.DIST_L2, 3)[1:-1, 1:-1].copy(), []
+    for _ in range(count):
+        _, deepest, _, point = cv2.minMaxLoc(depth)
+        points.append(point if deepest > 1 or not points else points[0])
+        cv2.circle(depth, point, int(0.3 * np.sqrt(mask.sum())), 0, -1)
+    return np.array(points, float)
+
+
+def _answer(sam: Sam, cut: CutOut, rgb: np.ndarray, expected: np.ndarray, palette: np.ndarray, sure: bool) -> np.ndarray:
+    """Returns the answer that is most like what is expected. Unless `sure`, that is only the most that it could be."""
+    box, points = _box(expected)[None], _inner_points(expected, 3)
+    if sure:
+        guesses = [sam.guess(cut, None, box), sam.guess(cut, points[None], box)]
+    else:
+        guesses = [sam.guess(cut, None, box), sam.guess(cut, points[:2, None])]
+
+    def merit(answer: tuple[np.ndarray, float]) -> float:
+        mask, quality = answer
+        spill = np.count_nonzero(mask & ~expected) / max(np.count_nonzero(mask), 1)
+        likeness = np.sqrt(_palette(rgb, mask) * palette).sum()
+        return (1 if sure else 0.7) * _overlap(mask, expected) + 0.4 * quality + likeness - 0.5 * spill
+
+    pairs = (zip(each.logits.flatten(0, 1), each.quality.ravel().tolist(), strict=True) for each in guesses)
+    return solid(max(((cut.mask(logits), quality) for each in pairs for logits, quality in each), key=merit)[0])
+
+
+def _nearest_first(views: Sequence[View], home: int, centre: np.ndarray) -> list[int]:
+    """Orders the views so that each is near one before it, but far enough from all of them to add something."""
+    directions = np.array([view.eye - centre for view in views])
+    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+    angles, order = np.arccos(np.clip(directions @ directions.T, -1, 1)), [home]
+    while len(order) < len(views):
+        cost = np.abs(angles[order].min(axis=0) - (0.35 if len(order) < 3 else 0.55))
+        cost[order] = np.inf
+        order.append(int(cost.argmin()))
+    return order
+
+
+def follow(search: Search, home: int, mask: np.ndarray, ball: Ball) -> Track | None:
+    """Starts from a mask in view `home`. Returns None if no solid that stands still explains what SAM finds."""
+    sam, views = search.sam, search.views
+    votes, masks = _Votes(search, ball), [np.zeros(view.rgb.shape[:2], bool) for view in views]
+    cuts: dict[int, CutOut] = {}
+    votes.add(home, mask)
+    masks[home], misses, palettes = mask, 0, {home: _palette(views[home].rgb, mask)}
+
+    def look(index: int, sure: bool) -> float:
+        expected = shadow(views[index], votes.solid(without=index), votes.spacing) if index != home or len(cuts) > 1 else mask
+        if (expected := expected & ~search.taken[index]).sum() < 30:
+            return np.nan
+        box = _box(expected)
+        span = _CONTEXT * max(np.ptp(box, axis=0).max(), 48)
+        cut = cuts.get(index)
+        if cut is None or np.any(box[0] < cut.corner) or np.any(box[1] > cut.corner + cut.step * SIDE):
+            cut = cuts[index] = sam.cut(views[index].rgb, box.mean(axis=0), span)
+        known = np.mean([palettes[each] for each in palettes if each != index or each == home], axis=0)
+        masks[index] = _answer(sam, cut, views[index].rgb, expected, known, sure)
+        return _overlap(masks[index], expected)
+
+    order = _nearest_first(views, home, ball.centre)
+    for count, index in enumerate(order, start=1):
+        if (match := look(index, sure=index == home)) > (0.2 if count < 4 else 0.4):
+            votes.add(index, masks[index])
+            palettes[index] = _palette(views[index].rgb, masks[index])
+        else:
+            masks[index], misses = np.zeros_like(mask), misses + (not np.isnan(match))
+        if count == _TRIAL_VIEWS:  # by now it is known better where the object is
+            if misses > _TRIAL_VIEWS // 2 or len(nodes := votes.solid()) < 20:
+                return None
+            middle = (nodes.min(axis=0) + nodes.max(axis=0)) / 2
+            votes = _Votes(search, Ball(middle, 0.5 * np.ptp(nodes, axis=0).max() + 3 * votes.spacing))
+            for earlier in palettes:
+                votes.add(earlier, masks[earlier])
+        if misses > max(_TRIAL_VIEWS, 0.4 * count):
+            return None
+        search.tick()
+
+    agreements = []
+    for index in order:
+        agreements.append(look(index, sure=True))
+        allowed = shadow(views[index], votes.solid(without=index, doubt=0.25), 2 * votes.spacing)
+        if not agreements[-1] > _AGREES / 2 or np.count_nonzero(masks[index] & ~allowed) > _MOST_SPILL * masks[index].sum():
+            masks[index] = np.zeros_like(masks[index])
+            votes.drop(index)
+        else:
+            votes.add(index, masks[index])
+        if sum(each.any() for each in masks) < 4:
+            return None
+    agreement = float(np.nanmedian(agreements))
+    return Track(masks, votes.solid(), votes.spacing, agreement) if agreement > _AGREES and not votes.overflows() else None

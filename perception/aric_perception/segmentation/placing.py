@@ -1,0 +1,81 @@
+"""Tells from the other views whether a mask in one is an object or a mark on the table, and how far away it is."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from aric_jax.formats.capture import focus
+from aric_perception.views import View, neighbours
+
+_SAMPLES = 240
+_DIFFERENT = 22.0  # grey levels
+_LOWEST_OBJECT = 0.004
+
+
+class Ball(NamedTuple):
+    centre: np.ndarray
+    radius: float
+
+
+class Placer:
+    def __init__(self, views: Sequence[View], home: int, floor: float | None):
+        """Masks are those of view `home`. `floor` is the table's height, if it is known."""
+        poses = np.array([view.world_from_camera for view in views])
+        self._home, self._floor, self._focus = views[home], floor, focus(poses)
+        self._others = [views[index] for index in neighbours(poses[:, :3, 3] - self._focus, 10, np.radians(6))[home]]
+        self._images = [cv2.GaussianBlur(view.rgb, (0, 0), view.lens.fl_x / 500) for view in (self._home, *self._others)]
+
+    def _differences(self, pixels: np.ndarray, points: np.ndarray) -> np.ndarray:
+        """Returns how unlike the home's (n, 2) pixels the others show (tries, n, 3) points; NaN where they do not."""
+
+        def colours(image: np.ndarray, where: np.ndarray) -> np.ndarray:
+            return cv2.remap(image, where.astype(np.float32), None, cv2.INTER_LINEAR).astype(np.float32)
+
+        own, rows = colours(self._images[0], pixels[None]), []
+        for view, image in zip(self._others, self._images[1:], strict=True):
+            where = view.project(points.reshape(-1, 3)).reshape(*points.shape[:2], 2)
+            inside = np.all((where >= 0) & (where <= [view.lens.w - 1, view.lens.h - 1]), axis=-1)
+            rows.append(np.where(inside, np.abs(colours(image, where) - own).max(axis=-1), np.nan))
+        return np.array(rows)
+
+    def _on_plane(self, pixels: np.ndarray, height: float) -> np.ndarray:
+        rays = self._home.rays(pixels)
+        return self._home.eye + rays * ((height - self._home.eye[2]) / np.minimum(rays[:, 2:], -0.02))
+
+    def relief(self, mask: np.ndarray) -> float:
+        """Returns the share of a mask's rim that does not lie on the table. Without a known table it is 1."""
+        if self._floor is None:
+            return 1.0
+        rim = mask & ~(cv2.erode(mask.view(np.uint8), np.ones((7, 7), np.uint8)) > 0)
+        pixels = _some(rim)
+        points = self._on_plane(pixels, self._floor)
+        if self._home.depth is not None and (depth := self._home.depth[*pixels[:, ::-1].T]).any():
+            heights = self._home.eye[2] + self._home.rays(pixels)[depth > 0, 2] * depth[depth > 0] - self._floor
+            return float(np.mean(heights > 2 * _LOWEST_OBJECT))
+        differences = self._differences(pixels, points[None])[:, 0]
+        seen = np.isfinite(differences).sum(axis=0)
+        # A mark is hidden from some views by the objects, but a raised edge is elsewhere in nearly all.
+        return float(np.mean((differences > _DIFFERENT).sum(axis=0) > np.maximum(0.55 * seen, 1)))
+
+    def ball(self, mask: np.ndarray) -> Ball | None:
+        """Returns roughly where the object is, or None if that is not among what the cameras circle."""
+        home, pixels = self._home, _some(mask)
+        reach = float(np.linalg.norm(home.eye - self._focus))
+        depths, rays = reach * np.geomspace(0.55, 1.6, 90), home.rays(pixels)
+        middle = home.rays((pixels.min(axis=0) + pixels.max(axis=0)) / 2)
+        spread = np.ptp(pixels, axis=0).max() / 2 / home.lens.fl_x
+        cost = np.minimum(np.nan_to_num(self._differences(pixels, home.eye + rays * depths[:, None, None]), nan=60), 60)
+        cost = np.sort(cost.mean(axis=2), axis=0)[: len(cost) * 7 // 10].mean(axis=0)
+        if self._floor is not None:  # it stands on the table
+            heights = home.eye[2] + depths * middle[2] - self._floor
+            cost = cost + 100 * ((heights < 0) | (heights > 3 * spread * depths + 0.02))
+        depth = depths[cost.argmin()] * (1 + 0.3 * spread)
+        centre = home.eye + depth * middle
+        return Ball(centre, float(spread * depth)) if np.linalg.norm(centre - self._focus) < 0.6 * reach else None
+
+
+def _some(mask: np.ndarray) -> np.ndarray:
+    pixels = np.argwhere(mask)[:, ::-1]
+    return pixels[np.random.default_rng(0).permutation(len(pixels))[:_SAMPLES]]

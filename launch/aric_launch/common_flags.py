@@ -1,5 +1,7 @@
 """Flags that several commands share."""
 
+import contextlib
+
 from absl import flags
 
 from aric_jax.formats.errors import InputError
@@ -33,11 +35,12 @@ def pair(values: flags.FlagValues, name: str, help_text: str) -> None:
     flags.DEFINE_string(name, None, help_text, flag_values=values)
 
 
-def chosen_pair(values: flags.FlagValues, name: str) -> tuple[float, float] | None:
-    if (text := values[name].value) is None:
-        return None
-    try:
-        first, second = map(float, text.strip("()[] ").split(","))
-    except ValueError:
-        raise InputError(f"--{name}={text} must be two numbers with a comma between them, such as 0.1,-0.5.") from None
-    return first, second
+def numbers(name: str, text: str, count: int) -> list[float]:
+    with contextlib.suppress(ValueError):
+        if len(parsed := list(map(float, text.strip("()[] ").split(",")))) == count:
+            return parsed
+    raise InputError(f"--{name}={text} must be {count} numbers with commas between them.")
+
+
+def chosen_pair(values: flags.FlagValues, name: str) -> list[float] | None:
+    return None if values[name].value is None else numbers(name, values[name].value, 2)

@@ -20,6 +20,8 @@ from aric_jax.formats.errors import InputError, suggestion
 COMMANDS = {
     "demo": "demo",
     "import": "import_mesh",
+    "reconstruct": "reconstruct",
+    "register": "register",
     "asset": "asset",
     "train": "train",
     "eval": "evaluate",
@@ -59,7 +61,7 @@ def _module(name: str) -> ModuleType:
 
 
 def _overview() -> str:
-    rows = [f"  {name:10}{str(_module(name).__doc__).splitlines()[0]}" for name in COMMANDS]
+    rows = [f"  {name:13}{str(_module(name).__doc__).splitlines()[0]}" for name in COMMANDS]
     return "\n".join(["Usage: aric COMMAND [flags]", "", *rows, "", "`aric COMMAND --help` shows a command's flags."])
 
 
@@ -78,7 +80,7 @@ def _run(module: ModuleType, arguments: list[str]) -> int:
         raise InputError(f"unexpected argument '{rest[0]}'. Flags are written --name=value.")
 
     handler = logging.StreamHandler()
-    for package in ("aric_jax", "aric_robot", "aric_launch", "aric_benchmarks"):
+    for package in ("aric_jax", "aric_perception", "aric_robot", "aric_launch", "aric_benchmarks"):
         logger = logging.getLogger(package)
         logger.handlers, logger.propagate = [handler], False
         logger.setLevel(logging.INFO)

@@ -34,7 +34,7 @@ def test_help_shows_an_example_without_loading_jax(command):
         ("train --config=push_to_goal --workdir=x --config.tac.discount=2", "tac.discount"),
         ("bench", "throughput"),
         ("deploy --policy=.", "--cell is required"),
-        ("deploy --policy=. --cell=virtual --goal=0.1", "two numbers"),
+        ("deploy --policy=. --cell=virtual --goal=0.1", "2 numbers"),
         ("calibrate --cell=virtual --camera=wirst", "Did you mean 'wrist'"),
         ("cell --out=lab.yaml --size=400,400", "in metres"),
     ],

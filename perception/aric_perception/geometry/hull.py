@@ -19,6 +19,7 @@ FINE_NODES, FINEST = 1.6e6, 0.0007
 
 _COARSE_NODES = 1.2e5
 _SEEN_SHARE = 0.3  # of the views, whose masks must hold a point
+_MOST_SHORTFALL = 0.003
 _LEAST_BITE = 0.04
 _CORNERS = np.indices((2, 2, 2)).reshape(3, -1).T
 
@@ -82,8 +83,27 @@ def extremes(coarse: Volume) -> np.ndarray:
 
 
 def fine_hull(crops: Crops, coarse: Volume, doubt: Doubt) -> Volume:
-    volume = Volume.empty(*bounds(coarse), FINE_NODES, FINEST).updated(None, coarse.at)
-    return volume.updated(volume.values.abs() < 1.5 * coarse.spacing, lambda points: distance(crops, points, doubt))
+    low, high = bounds(coarse)
+    volume = Volume.empty(low - _MOST_SHORTFALL, high + _MOST_SHORTFALL, FINE_NODES, FINEST).updated(None, coarse.at)
+    near = volume.values.abs() < 1.5 * coarse.spacing + _MOST_SHORTFALL
+    volume = volume.updated(near, lambda points: distance(crops, points, doubt))
+    return volume.with_values(volume.values - shortfall(crops, volume))
+
+
+def shortfall(crops: Crops, hull: Volume) -> float:
+    """Returns how far the rays along the masks' edges typically pass outside the hull.
+
+    Each noisy mask cuts a little too deep somewhere, and no cut is undone, so their intersection is too small.
+    """
+    inside, gaps = hull.nodes(hull.values < 0)[::50], []
+    for view in range(len(crops)):
+        edge = (crops.to_mask[view].abs() < 0.3) & (crops.to_background[view] > -0.5)
+        rays, own = crops.rays(view)[edge][::4], crops.to_mask[view][edge][::4]
+        depths = inside @ crops.camera_from_world[view, 2, :3] + crops.camera_from_world[view, 2, 3]
+        steps = torch.linspace(float(depths.min()), float(depths.max()), 128, device=rays.device)
+        nearest, where = hull.at(crops.eyes[view] + steps[:, None, None] * rays).min(dim=0)
+        gaps.append(nearest - own * steps[where] / crops.focal[view, 0])
+    return float(torch.cat(gaps).nanmedian().nan_to_num().clamp(0, _MOST_SHORTFALL))
 
 
 def shadow(view: View, points: np.ndarray, spacing: float) -> np.ndarray:

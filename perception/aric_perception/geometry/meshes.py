@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Sequence
+from typing import Any
 
 import cv2
 import numpy as np
@@ -52,7 +53,18 @@ class Mesh:
 
     def ray_lengths(self, origins: np.ndarray, directions: np.ndarray) -> np.ndarray:
         """In lengths of the directions, and infinite for a miss."""
-        return self._scene.cast_rays(np.hstack(np.broadcast_arrays(origins, directions)).astype(np.float32))["t_hit"].numpy()
+        return self._cast(origins, directions)["t_hit"].numpy()
+
+    def _cast(self, origins: np.ndarray, directions: np.ndarray) -> dict[str, Any]:
+        return self._scene.cast_rays(np.hstack(np.broadcast_arrays(origins, directions)).astype(np.float32))
+
+    def surface_at(self, origins: np.ndarray, directions: np.ndarray, vertices: Cloud) -> tuple[np.ndarray, Cloud]:
+        """Returns which rays hit, and the vertices' values there."""
+        cast = self._cast(origins, directions)
+        hit = np.isfinite(cast["t_hit"].numpy())
+        corners, uv = self.faces[cast["primitive_ids"].numpy()[hit]], cast["primitive_uvs"].numpy()[hit]
+        weights = np.column_stack([1 - uv.sum(axis=1), uv])
+        return hit, Cloud(*(np.einsum("nc,ncd->nd", weights, field[corners]) for field in vertices))
 
     def facing(self, cloud: Cloud, eye: np.ndarray, slack: float = 0.0015) -> np.ndarray:
         """Returns the cosine at which each point is seen from an eye, or zero where this mesh hides it."""

@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from aric_perception.clouds import Cloud, joined
 from aric_perception.devices import tensor
-from aric_perception.geometry import hull, stereo
+from aric_perception.geometry import hull, stereo, tangency
 from aric_perception.geometry.crops import Crops, Silhouette
 from aric_perception.geometry.fusion import fuse
 from aric_perception.geometry.meshes import Mesh, poisson
@@ -18,6 +18,8 @@ from aric_perception.geometry.volume import Volume
 from aric_perception.views import View
 
 _DISSENT_SHARE = 0.07
+_LEEWAY = 0.005
+"""How deep a few masks may cut, against all the others."""
 _SURFELS, _FINEST_SPACING = 24_000, 0.001
 _HALVE_FROM = 160
 
@@ -32,6 +34,10 @@ class Outline:
     hull: Volume
     floor: float
 
+    @property
+    def height(self) -> float:
+        return float(self.hull.nodes(self.hull.values < 0)[:, 2].max()) - self.floor
+
 
 @dataclasses.dataclass(frozen=True)
 class Shape:
@@ -42,19 +48,17 @@ class Shape:
     floor: float
 
 
-def outline(views: Sequence[View], silhouettes: Sequence[Silhouette], floor: float | None, leeway: float) -> Outline:
-    """The world's z is up, and `floor` is the table's height in it, if that is known.
-
-    `leeway` is how deep a few masks may cut, against all the others. Masks that are surely right deserve more.
-    """
+def outline(views: Sequence[View], silhouettes: Sequence[Silhouette], floor: float | None) -> Outline:
+    """The world's z is up, and `floor` is the table's height in it, if that is known."""
     shown = [index for index, silhouette in enumerate(silhouettes) if silhouette.mask.any()]
     views, silhouettes = [views[index] for index in shown], [silhouettes[index] for index in shown]
     low, high = hull.rough_box(views, [silhouette.mask for silhouette in silhouettes])
+    views = tangency.align(views, silhouettes, (low + high) / 2)
     dissent, below = max(round(_DISSENT_SHARE * len(views)), 1), None if floor is None else floor - 0.004
     tolerant = hull.coarse_hull(Crops.cut(views, silhouettes, hull.box_corners(low, high)), low, high, hull.Doubt(dissent, 0), below)
     silhouettes = hull.forgive(views, silhouettes, tolerant if floor is None else tolerant.above(floor))
     crops = Crops.cut(views, silhouettes, hull.extremes(tolerant))
-    doubt = hull.Doubt(dissent, leeway)
+    doubt = hull.Doubt(dissent, _LEEWAY)
     coarse = hull.coarse_hull(crops, *hull.bounds(tolerant), doubt, below)
     solid = hull.fine_hull(crops, coarse, doubt)
     floor = hull.lowest_outline(crops, solid) if floor is None else floor
@@ -62,7 +66,7 @@ def outline(views: Sequence[View], silhouettes: Sequence[Silhouette], floor: flo
     return Outline(views, silhouettes, crops, solid.only(solid.pieces()[0]), floor)
 
 
-def reconstruct_shape(outline: Outline, settings: SurfelSettings, tick: Callable[[], None] = lambda: None) -> Shape:
+def reconstruct_shape(outline: Outline, settings: SurfelSettings, tick: Callable[[], object] = lambda: None) -> Shape:
     crops = outline.crops.halved() if outline.crops.side >= _HALVE_FROM else outline.crops
     corners = tensor(hull.extremes(outline.hull))
     if crops.depth is None:
@@ -74,7 +78,7 @@ def reconstruct_shape(outline: Outline, settings: SurfelSettings, tick: Callable
     surface = Mesh(*fuse(crops, depths, outline.hull).surface())
     spacing = max(np.sqrt(surface.area / _SURFELS), _FINEST_SPACING)
     start, witnesses = surface.painted(surface.sample(6 * _SURFELS).averaged(spacing), outline.views, outline.silhouettes)
-    seen = fit_surfels(start.only(witnesses > 0), spacing, crops, depths, settings, tick) if settings.steps > 1 else start.only(witnesses > 0)
+    seen = fit_surfels(start.only(witnesses > 0), spacing, crops, depths, settings, tick)
     gaps = np.asarray(spatial.KDTree(seen.points).query(start.points)[0]) > 1.5 * spacing
     return Shape(seen, start.only((witnesses == 0) | gaps), outline.floor)
 

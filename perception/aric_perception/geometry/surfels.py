@@ -95,7 +95,7 @@ def _regrown(surfels: Surfels, strain: torch.Tensor) -> tuple[Surfels, torch.Ten
 
 
 def fit_surfels(
-    start: Cloud, spacing: float, crops: Crops, measured: torch.Tensor, settings: SurfelSettings, tick: Callable[[], None]
+    start: Cloud, spacing: float, crops: Crops, measured: torch.Tensor, settings: SurfelSettings, tick: Callable[[], object]
 ) -> Cloud:
     """Returns the opaque surfels. `start` lies `spacing` apart, and `measured` are depths, or zeros."""
     anchor, facing, count = tensor(start.points), tensor(start.normals), len(start.points)

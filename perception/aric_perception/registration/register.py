@@ -7,7 +7,8 @@ import numpy as np
 
 from aric_jax.formats import transforms
 from aric_jax.formats.errors import InputError
-from aric_perception.clouds import Cloud
+from aric_jax.formats.files import PathLike, absolute
+from aric_perception.clouds import Cloud, read_cloud
 from aric_perception.registration.evidence import Evidence, Surface, weigh
 from aric_perception.registration.settling import Nearest, settle, settle_all
 from aric_perception.registration.voting import PairTable
@@ -169,3 +170,13 @@ def register(source: Cloud, target: Cloud, scales: bool = True, prior: Prior | N
         return Registration(False, np.eye(4).tolist(), 1.0, 0.0, reason)
     pose, evidence = search.outside(search.candidates[0].pose), search.candidates[0].evidence
     return Registration(reason is None, pose.tolist(), float(_scale(pose)), evidence.overlap, reason)
+
+
+def register_files(
+    source: PathLike, target: PathLike, same_scale: bool = False, max_shift: float | None = None, upright: bool = False
+) -> Registration:
+    """Registers two PLY files. The last two arguments say how the object may have moved, in the frame that both share."""
+    if max_shift is not None and not max_shift > 0:
+        raise InputError("--max_shift must be positive.")
+    prior = Prior(np.eye(4), max_shift or np.inf, tilt=0.0 if upright else np.pi) if max_shift or upright else None
+    return register(read_cloud(absolute(source)), read_cloud(absolute(target)), not same_scale, prior)

@@ -9,17 +9,20 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
+import torch
 
 from aric_perception.geometry.hull import shadow
 from aric_perception.segmentation.discovery import solid
+from aric_perception.segmentation.occluders import occluders
 from aric_perception.segmentation.placing import Ball
-from aric_perception.segmentation.sam import SIDE, CutOut, Sam
+from aric_perception.segmentation.sam import CAREFUL, CutOut, Sam, stability
 from aric_perception.views import View
 
 _NODES = 44
 _ROOM = 1.7  # the grid's reach, in radii of the first guess
 _CONTEXT = 1.5  # a cut-out's side over the object's
 _TRIAL_VIEWS = 6
+_STEADY = 0.95
 _SHADES = 8
 _AGREES = 0.6
 _MOST_SPILL = 0.15  # of a mask, outside what the other views allow
@@ -28,6 +31,8 @@ _MOST_SPILL = 0.15  # of a mask, outside what the other views allow
 class Track(NamedTuple):
     masks: list[np.ndarray]
     """Empty where the object was not found."""
+    hidden: list[np.ndarray]
+    """What was found to stand in front of it."""
     nodes: np.ndarray
     """(n, 3) points that fill it, roughly."""
     spacing: float
@@ -104,22 +109,20 @@ def _inner_points(mask: np.ndarray, count: int) -> np.ndarray:
     return np.array(points, float)
 
 
-def _answer(sam: Sam, cut: CutOut, rgb: np.ndarray, expected: np.ndarray, palette: np.ndarray, sure: bool) -> np.ndarray:
+def _answer(sam: Sam, cut: CutOut, rgb: np.ndarray, expected: np.ndarray, palette: np.ndarray, sure: bool) -> torch.Tensor:
     """Returns the answer that is most like what is expected. Unless `sure`, that is only the most that it could be."""
     box, points = _box(expected)[None], _inner_points(expected, 3)
-    if sure:
-        guesses = [sam.guess(cut, None, box), sam.guess(cut, points[None], box)]
-    else:
-        guesses = [sam.guess(cut, None, box), sam.guess(cut, points[:2, None])]
+    guesses = [sam.guess(cut, None, box), sam.guess(cut, points[None] if sure else points[:2, None])]
+    guesses += [sam.guess(cut, points[None], box)] if sure else []
+    logits, quality = (torch.cat([field.flatten(0, 1) for field in fields]) for fields in zip(*guesses, strict=True))
 
-    def merit(answer: tuple[np.ndarray, float]) -> float:
-        mask, quality = answer
+    def merit(index: int) -> float:
+        mask = cut.mask(logits[index])
         spill = np.count_nonzero(mask & ~expected) / max(np.count_nonzero(mask), 1)
-        likeness = np.sqrt(_palette(rgb, mask) * palette).sum()
-        return (1 if sure else 0.7) * _overlap(mask, expected) + 0.4 * quality + likeness - 0.5 * spill
+        likeness, own = np.sqrt(_palette(rgb, mask) * palette).sum(), float(quality[index] + stability(logits[index]))
+        return (1.3 if sure else 0.7) * _overlap(mask, expected) + 0.4 * own + likeness - 0.5 * spill
 
-    pairs = (zip(each.logits.flatten(0, 1), each.quality.ravel().tolist(), strict=True) for each in guesses)
-    return solid(max(((cut.mask(logits), quality) for each in pairs for logits, quality in each), key=merit)[0])
+    return logits[max(range(len(logits)), key=merit)]
 
 
 def _nearest_first(views: Sequence[View], home: int, centre: np.ndarray) -> list[int]:
@@ -149,10 +152,15 @@ def follow(search: Search, home: int, mask: np.ndarray, ball: Ball) -> Track | N
         box = _box(expected)
         span = _CONTEXT * max(np.ptp(box, axis=0).max(), 48)
         cut = cuts.get(index)
-        if cut is None or np.any(box[0] < cut.corner) or np.any(box[1] > cut.corner + cut.step * SIDE):
+        if cut is None or np.any(box[0] < cut.corner) or np.any(box[1] > cut.corner + cut.step * cut.side):
             cut = cuts[index] = sam.cut(views[index].rgb, box.mean(axis=0), span)
         known = np.mean([palettes[each] for each in palettes if each != index or each == home], axis=0)
-        masks[index] = _answer(sam, cut, views[index].rgb, expected, known, sure)
+        logits = _answer(sam, cut, views[index].rgb, expected, known, sure)
+        if sure and len(cuts) > 1 and stability(logits) < _STEADY:
+            cut = sam.cut(views[index].rgb, box.mean(axis=0), 1.2 * span, CAREFUL)
+            logits = _answer(sam, cut, views[index].rgb, expected, known, sure)
+            logits = sam.refined(cut, _inner_points(expected, 3), logits)
+        masks[index] = solid(cut.mask(logits))
         return _overlap(masks[index], expected)
 
     order = _nearest_first(views, home, ball.centre)
@@ -185,4 +193,12 @@ def follow(search: Search, home: int, mask: np.ndarray, ball: Ball) -> Track | N
         if sum(each.any() for each in masks) < 4:
             return None
     agreement = float(np.nanmedian(agreements))
-    return Track(masks, votes.solid(), votes.spacing, agreement) if agreement > _AGREES and not votes.overflows() else None
+    if not agreement > _AGREES or votes.overflows():
+        return None
+    nodes, hidden = votes.solid(), [np.zeros_like(each) for each in masks]
+    foot = np.append(nodes[:, :2].mean(axis=0), nodes[:, 2].min() if search.floor is None else search.floor)
+    for index, cut in cuts.items():
+        if masks[index].any():
+            expected = shadow(views[index], nodes, votes.spacing) & ~search.taken[index]
+            hidden[index] = occluders(sam, cut, views[index], masks[index], expected, foot)
+    return Track(masks, hidden, nodes, votes.spacing, agreement)

@@ -19,6 +19,8 @@ from aric_perception.segmentation.sam import Sam
 from aric_perception.views import View
 
 MOST_OBJECTS = 32
+CLUTTER = 255
+"""The label of what hides an object, but is not reconstructed."""
 
 _MOST_FAILURES = 16
 _EXPLAINED = 0.35
@@ -82,6 +84,8 @@ def _labels(views: Sequence[View], tracks: Sequence[Track]) -> list[np.ndarray]:
     labels = [np.zeros(view.rgb.shape[:2], np.uint8) for view in views]
     for index, (view, image) in enumerate(zip(views, labels, strict=True)):
         distances = [np.linalg.norm(track.nodes.mean(axis=0) - view.eye) for track in tracks]
+        for track in tracks:
+            image[track.hidden[index]] = CLUTTER
         for number in np.argsort(distances)[::-1]:
             image[tracks[number].masks[index]] = number + 1
     return labels
@@ -100,4 +104,4 @@ def silhouettes(labels: Sequence[np.ndarray], number: int) -> list[Silhouette]:
 def numbers(labels: Sequence[np.ndarray]) -> list[int]:
     """Returns the objects that enough views show."""
     views = np.sum([np.bincount(image.ravel(), minlength=256) > 0 for image in labels], axis=0)
-    return [number for number in range(1, 256) if views[number] >= FEWEST_VIEWS // 2 + 1]
+    return [number for number in range(1, CLUTTER) if views[number] >= FEWEST_VIEWS // 2 + 1]

@@ -128,7 +128,9 @@ def _photo(path: Path, number: int, frame: dict[str, Any]) -> Photo:
         raise InputError(f"{source}: the last row of transform_matrix must be 0, 0, 0, 1. Is it transposed?")
     if not np.allclose(pose[:3, :3] @ pose[:3, :3].T, np.eye(3), atol=0.05) or np.linalg.det(pose) < 0:
         raise InputError(f"{source}: transform_matrix is scaled or mirrored. It must be a rotation and a translation.")
-    mask, depth = (frame.get(key) and _require(path.parent, frame[key], source) for key in ("mask_path", "depth_file_path"))
+    mask, depth = (
+        frame.get(key) and _require(path.parent, frame[key], source) for key in ("mask_path", "depth_file_path")
+    )
     world_from_camera = transforms.from_vector(transforms.to_vector(pose @ _OPENGL_FROM_OPENCV))
     image = _require(path.parent, frame.get("file_path"), source)
     return Photo(image, lens, world_from_camera, distortion, model == "OPENCV_FISHEYE", mask or None, depth or None)

@@ -6,6 +6,10 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from aric_perception.clouds import Cloud
+from aric_perception.geometry.meshes import Mesh
+from aric_robot.drivers.interfaces import Lens
+from aric_robot.virtual.raytracer import RayTracer, Solid, patterned_floor
 from PIL import Image
 from scipy import spatial
 
@@ -15,10 +19,6 @@ from aric_jax.formats.camera import Intrinsics
 from aric_jax.formats.capture import Photo, write_capture
 from aric_jax.formats.textured_mesh import TexturedMesh
 from aric_jax.sim.catalogue import level
-from aric_perception.clouds import Cloud
-from aric_perception.geometry.meshes import Mesh
-from aric_robot.drivers.interfaces import Lens
-from aric_robot.virtual.raytracer import RayTracer, Solid, patterned_floor
 
 LENS = Intrinsics(w=640, h=480, fl_x=560, fl_y=560, cx=320, cy=240)
 RINGS = ((48, 12), (25, 16), (70, 8))
@@ -58,7 +58,11 @@ def photograph(
     lens: Lens | None = None,
 ) -> Staged:
     """Writes noisy photographs with noisy poses. `layers` may add "mask" and "depth"."""
-    random, points, lens = np.random.default_rng(seed), np.vstack([mesh.vertices for mesh in meshes]), lens or Lens(LENS, ())
+    random, points, lens = (
+        np.random.default_rng(seed),
+        np.vstack([mesh.vertices for mesh in meshes]),
+        lens or Lens(LENS, ()),
+    )
     centre = (points.min(axis=0) + points.max(axis=0)) / 2
     distance = max(0.3, 2.9 * np.linalg.norm(points - centre, axis=1).max())
     tracer = RayTracer(lens, patterned_floor(seed), np.array([*random.uniform(-0.4, 0.4, 2), 1]))
@@ -66,7 +70,9 @@ def photograph(
     folder.mkdir(parents=True, exist_ok=True)
     for elevation, count in rings:
         for azimuth in random.uniform(0, 7) + 2 * np.pi * np.arange(count) / count:
-            aim = transforms.turned("z", azimuth) @ transforms.turned("x", -np.radians(90 + elevation + random.uniform(-3, 3)))
+            aim = transforms.turned("z", azimuth) @ transforms.turned(
+                "x", -np.radians(90 + elevation + random.uniform(-3, 3))
+            )
             pose = transforms.rigid(position=centre) @ aim @ transforms.rigid(position=(0, 0, -distance))
             picture, name = tracer(pose, solids), f"{len(photos):03}"
             rgb = cv2.GaussianBlur(picture.rgb, (3, 3), 0.55) + random.normal(0, _COLOUR_NOISE, picture.rgb.shape)
@@ -79,9 +85,22 @@ def photograph(
             paths = {key: folder / f"{name}-{key}.png" for key in files}
             for key, pixels in files.items():
                 Image.fromarray(pixels).save(paths[key], compress_level=1)
-            shift, turn = (size * each / np.linalg.norm(each) for size, each in zip(POSE_NOISE, random.normal(size=(2, 3)), strict=True))
+            shift, turn = (
+                size * each / np.linalg.norm(each)
+                for size, each in zip(POSE_NOISE, random.normal(size=(2, 3)), strict=True)
+            )
             believed = pose @ transforms.from_vector([*shift, *turn])
-            photos.append(Photo(paths["image"], lens.intrinsics, believed, lens.distortion, False, paths.get("mask"), paths.get("depth")))
+            photos.append(
+                Photo(
+                    paths["image"],
+                    lens.intrinsics,
+                    believed,
+                    lens.distortion,
+                    False,
+                    paths.get("mask"),
+                    paths.get("depth"),
+                )
+            )
             eyes.append(pose[:3, 3])
             labels.append(picture.solid)
     write_capture(folder, photos)
@@ -119,8 +138,12 @@ def cavity_depths(mesh: Mesh, truth: Mesh) -> tuple[float, float]:
     top = truth.vertices[:, 2].max()
     rim = truth.vertices[truth.vertices[:, 2] > top - 0.004]
     middle = (rim.min(axis=0) + rim.max(axis=0)) / 2
-    origins = middle * [1, 1, 0] + np.insert(np.mgrid[-0.01:0.0101:0.002, -0.01:0.0101:0.002].reshape(2, -1).T, 2, top + 0.1, 1)
-    ours, theirs = (np.minimum(each.ray_lengths(origins, np.array([0, 0, -1.0])) - 0.1, top).mean() for each in (mesh, truth))
+    origins = middle * [1, 1, 0] + np.insert(
+        np.mgrid[-0.01:0.0101:0.002, -0.01:0.0101:0.002].reshape(2, -1).T, 2, top + 0.1, 1
+    )
+    ours, theirs = (
+        np.minimum(each.ray_lengths(origins, np.array([0, 0, -1.0])) - 0.1, top).mean() for each in (mesh, truth)
+    )
     return float(ours), float(theirs)
 
 
@@ -131,8 +154,13 @@ def scattered(assets: Sequence[Asset], seed: int) -> list[TexturedMesh]:
         steady = [index for index, pose in enumerate(asset.properties.resting_poses) if not pose.rolls] or [0]
         rest, yaw, bearing, gap = random.choice(steady[:3]), *random.uniform(0, 7, 2), random.uniform(0.004, 0.04)
         mesh = standing(asset, yaw=yaw, rest=rest)
-        taken = spatial.KDTree(np.vstack([[[9, 9]], *(Mesh(m.vertices, m.faces).sample(3000).points[:, :2] for m in meshes)]))
-        own, step = Mesh(mesh.vertices, mesh.faces).sample(3000).points[:, :2], 0.004 * np.array([np.cos(bearing), np.sin(bearing), 0])
+        taken = spatial.KDTree(
+            np.vstack([[[9, 9]], *(Mesh(m.vertices, m.faces).sample(3000).points[:, :2] for m in meshes)])
+        )
+        own, step = (
+            Mesh(mesh.vertices, mesh.faces).sample(3000).points[:, :2],
+            0.004 * np.array([np.cos(bearing), np.sin(bearing), 0]),
+        )
         steps = next(count for count in range(200) if np.min(taken.query(own + count * step[:2])[0]) > gap)
         meshes.append(mesh._replace(vertices=mesh.vertices + steps * step))
     return meshes

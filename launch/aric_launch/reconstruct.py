@@ -20,7 +20,9 @@ def define(values: flags.FlagValues) -> None:
     flags.DEFINE_bool("ignore_masks", False, "Segment anew, though the capture has masks.", flag_values=values)
     flags.DEFINE_float("height", None, "Of the tallest object in metres, if there is no scale.", flag_values=values)
     flags.DEFINE_float("scale", None, "Or the metres in one of the capture's units.", flag_values=values)
-    flags.DEFINE_string("table", None, "a,b,c,d of the plane ax + by + cz + d = 0. Default: find it.", flag_values=values)
+    flags.DEFINE_string(
+        "table", None, "a,b,c,d of the plane ax + by + cz + d = 0. Default: find it.", flag_values=values
+    )
     flags.DEFINE_string("constants", None, "Of the completeness score: paper or authors_code.", flag_values=values)
     flags.DEFINE_string("sam", None, "Another SAM 2 model's name or folder.", flag_values=values)
     flags.DEFINE_integer("steps", None, "Of the surfels' optimisation.", flag_values=values)

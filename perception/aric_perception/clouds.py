@@ -38,8 +38,12 @@ class Cloud(NamedTuple):
         """Returns one point for each side of the surface in each cube of a grid, so that thin walls keep both."""
         cells = np.floor((self.points - self.points.min(axis=0)) / spacing).astype(np.int64) @ [1, 2**20, 2**40]
         _, first, cell = np.unique(cells, return_index=True, return_inverse=True)
-        _, group = np.unique(2 * cell + ((self.normals * self.normals[first[cell]]).sum(axis=1) < 0), return_inverse=True)
-        sums = np.column_stack([np.bincount(group, column) for column in np.hstack(self).T]) / np.bincount(group)[:, None]
+        _, group = np.unique(
+            2 * cell + ((self.normals * self.normals[first[cell]]).sum(axis=1) < 0), return_inverse=True
+        )
+        sums = (
+            np.column_stack([np.bincount(group, column) for column in np.hstack(self).T]) / np.bincount(group)[:, None]
+        )
         return Cloud(sums[:, :3], unit(sums[:, 3:6]), sums[:, 6:])
 
     def evenly(self, count: int) -> tuple["Cloud", float]:
@@ -72,11 +76,15 @@ def estimate_normals(points: np.ndarray) -> np.ndarray:
     rows, columns = np.repeat(np.arange(count), 7), near[:, 1:8].ravel()
     doubt = 1.001 - np.abs((normals[rows] * normals[columns]).sum(axis=1))
     close = (distances[:, 1:8].ravel() < 3 * np.median(distances[:, 7])) & (doubt < 0.4)
-    tree = sparse.csgraph.minimum_spanning_tree(sparse.coo_array((doubt[close], (rows[close], columns[close])), (count, count))).tocoo()
+    tree = sparse.csgraph.minimum_spanning_tree(
+        sparse.coo_array((doubt[close], (rows[close], columns[close])), (count, count))
+    ).tocoo()
     # In a graph of both signs of every normal, each patch becomes two components: its two ways to face.
     flips = count * ((normals[tree.row] * normals[tree.col]).sum(axis=1) < 0)
     edges = np.concatenate([tree.row, tree.row + count]), np.concatenate([tree.col + flips, tree.col + count - flips])
-    ways = sparse.csgraph.connected_components(sparse.coo_array((np.ones(len(edges[0])), edges), (2 * count,) * 2), directed=False)[1]
+    ways = sparse.csgraph.connected_components(
+        sparse.coo_array((np.ones(len(edges[0])), edges), (2 * count,) * 2), directed=False
+    )[1]
     both, outwards = np.vstack([normals, -normals]), np.tile(points - points.mean(axis=0), (2, 1))
     largest = ways == ways[:count][np.bincount(ways)[ways[:count]].argmax()]
     seen_from = both[largest].mean(axis=0) * np.sign((both * outwards)[largest].sum())

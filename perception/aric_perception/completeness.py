@@ -69,7 +69,9 @@ def completeness(
     centre = points.mean(axis=0) if centre is None else centre
 
     def near(positions: np.ndarray, radius: float) -> np.ndarray:
-        return np.asarray(spatial.KDTree(unit(positions - centre)).query_ball_point(directions, radius, return_length=True))
+        return np.asarray(
+            spatial.KDTree(unit(positions - centre)).query_ball_point(directions, radius, return_length=True)
+        )
 
     by_points = near(points, constants.point_radius) >= constants.least_points
     by_cameras = near(cameras.reshape(-1, 3), constants.camera_radius) >= constants.least_cameras

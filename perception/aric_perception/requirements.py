@@ -12,4 +12,6 @@ def require_perception() -> None:
     try:
         importlib.import_module("open3d")
     except (ImportError, OSError) as error:
-        raise InputError(f"Open3D lacks a system library ({error}). On Debian or Ubuntu: apt-get install {SYSTEM_PACKAGES}") from None
+        raise InputError(
+            f"Open3D lacks a system library ({error}). On Debian or Ubuntu: apt-get install {SYSTEM_PACKAGES}"
+        ) from None

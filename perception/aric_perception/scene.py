@@ -57,7 +57,9 @@ def prepare(capture: Capture, scale: float | None = 1.0, plane: Sequence[float] 
     elif (found := table.plane_of_points(views, matches.points(poses))) is None:
         towards = (poses[:, :3, 3] - focus(poses)).mean(axis=0)
         if not capture.metric or towards[2] < 0.5 * np.linalg.norm(towards):
-            raise InputError(f"{capture.path}: the table cannot be found, and z is not up. Pass its plane: --table=a,b,c,d.")
+            raise InputError(
+                f"{capture.path}: the table cannot be found, and z is not up. Pass its plane: --table=a,b,c,d."
+            )
         found = table.level_plane(views)
     if found is None:
         _log.info("The table cannot be made out. Each object is closed beneath the lowest part that is seen.")

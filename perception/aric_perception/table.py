@@ -29,7 +29,9 @@ def plane_of_points(views: Sequence[View], points: np.ndarray) -> np.ndarray | N
     points = points[random.permutation(len(points))[:4000]]
     a, b, c = points[random.integers(len(points), size=(3, 600))]
     normals = np.cross(b - a, c - a)
-    normals *= (np.sign(((eyes.mean(axis=0) - a) * normals).sum(axis=1)) / (np.linalg.norm(normals, axis=1) + 1e-18))[:, None]
+    normals *= (np.sign(((eyes.mean(axis=0) - a) * normals).sum(axis=1)) / (np.linalg.norm(normals, axis=1) + 1e-18))[
+        :, None
+    ]
     heights, above = (each @ normals.T - (normals * a).sum(axis=1) for each in (points, eyes))
     on_plane = np.abs(heights) < thickness
     support = on_plane.sum(axis=0) * (above.min(axis=0) > 0) * ((heights < -4 * thickness).mean(axis=0) < 0.08)
@@ -54,7 +56,9 @@ def level_plane(views: Sequence[View]) -> np.ndarray | None:
     sums = np.zeros((3, *places.shape[:2]), np.float32)
     for view in views[:: len(views) // 16 + 1]:
         grey = cv2.cvtColor(view.rgb, cv2.COLOR_RGB2GRAY).astype(np.float32)
-        detail = cv2.GaussianBlur(grey, (0, 0), view.lens.fl_x / 300) - cv2.GaussianBlur(grey, (0, 0), view.lens.fl_x / 50)
+        detail = cv2.GaussianBlur(grey, (0, 0), view.lens.fl_x / 300) - cv2.GaussianBlur(
+            grey, (0, 0), view.lens.fl_x / 50
+        )
         pixels = view.project(places.reshape(-1, 3)).astype(np.float32).reshape(*places.shape[:2], 2)
         seen = cv2.remap(cv2.merge([np.ones_like(detail), detail, detail**2]), pixels, None, cv2.INTER_LINEAR)
         sums += seen.transpose(2, 0, 1)

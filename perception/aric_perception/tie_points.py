@@ -44,21 +44,31 @@ class Matches(NamedTuple):
     def points(self, poses: np.ndarray) -> np.ndarray:
         eyes, rays = self.in_world(poses)
         across = np.eye(3) - rays[..., None] * rays[..., None, :]
-        points = np.linalg.solve(across.sum(axis=1) + 1e-12 * np.eye(3), np.einsum("mvij,mvj->mi", across, eyes)[..., None])[..., 0]
+        points = np.linalg.solve(
+            across.sum(axis=1) + 1e-12 * np.eye(3), np.einsum("mvij,mvj->mi", across, eyes)[..., None]
+        )[..., 0]
         wide = (rays[:, 0] * rays[:, 1]).sum(axis=1) < np.cos(np.radians(4))
         return points[wide & np.all(((points[:, None] - eyes) * rays).sum(axis=2) > 0, axis=1)]
 
 
 def match_views(views: Sequence[View]) -> Matches:
-    poses, sift, found = np.array([view.world_from_camera for view in views]), cv2.SIFT.create(_FEATURES, 3, 0.015, enable_precise_upscale=True), []
+    poses, sift, found = (
+        np.array([view.world_from_camera for view in views]),
+        cv2.SIFT.create(_FEATURES, 3, 0.015, enable_precise_upscale=True),
+        [],
+    )
     for view in views:
         marks, looks = sift.detectAndCompute(cv2.cvtColor(view.rgb, cv2.COLOR_RGB2GRAY), view.valid)
         rays = view.lens.rays(np.array([mark.pt for mark in marks]).reshape(-1, 2))
-        looks = np.zeros((0, 128), np.float32) if looks is None else np.sqrt(looks / (looks.sum(axis=1, keepdims=True) + 1))
+        looks = (
+            np.zeros((0, 128), np.float32) if looks is None else np.sqrt(looks / (looks.sum(axis=1, keepdims=True) + 1))
+        )
         found.append((rays / np.linalg.norm(rays, axis=1, keepdims=True), looks))
     partners = neighbours(poses[:, :3, 3] - focus(poses), _PARTNERS, np.radians(4))
     pairs, rays = [np.zeros((0, 2), int)], [np.zeros((0, 2, 3))]
-    for first, second in sorted({tuple(sorted((view, int(other)))) for view, row in enumerate(partners) for other in row}):
+    for first, second in sorted(
+        {tuple(sorted((view, int(other)))) for view, row in enumerate(partners) for other in row}
+    ):
         (first_rays, first_looks), (second_rays, second_looks) = found[first], found[second]
         if min(len(first_rays), len(second_rays)) < 2:
             continue
@@ -85,12 +95,16 @@ def refine_poses(views: Sequence[View], matches: Matches) -> tuple[list[View], M
     noise = _MATCH_NOISE / np.median([view.lens.fl_x for view in views])
     distance = np.median(np.linalg.norm(given[:, :3, 3] - focus(given), axis=1))
     prior = np.tile(np.repeat([_TURN_PRIOR, _SHIFT_PRIOR * distance], 3), count) ** -2.0
-    columns = (6 * matches.views[:, [0, 1, 0, 1], None] + np.array([0, 0, 3, 3])[:, None] + np.arange(3)).reshape(-1, 12)
+    columns = (6 * matches.views[:, [0, 1, 0, 1], None] + np.array([0, 0, 3, 3])[:, None] + np.arange(3)).reshape(
+        -1, 12
+    )
     cells, steps, poses = (6 * count * columns[:, :, None] + columns[:, None]).ravel(), np.zeros(6 * count), given
     for width in (8, 4, 2, 1.5, 1, 1):
         errors, slopes = matches.errors(poses)
         weighted = slopes / (noise**2 + (errors / width) ** 2)[:, None]
-        normal = np.bincount(cells, (weighted[:, :, None] * slopes[:, None]).ravel(), 36 * count**2).reshape(6 * count, -1)
+        normal = np.bincount(cells, (weighted[:, :, None] * slopes[:, None]).ravel(), 36 * count**2).reshape(
+            6 * count, -1
+        )
         gradient = np.bincount(columns.ravel(), (weighted * errors[:, None]).ravel(), 6 * count)
         steps = steps - np.linalg.solve(normal + np.diag(prior), gradient + prior * steps)
         turns, shifts = steps.reshape(count, 2, 3).swapaxes(0, 1)
@@ -99,5 +113,9 @@ def refine_poses(views: Sequence[View], matches: Matches) -> tuple[list[View], M
     if np.median(errors) > noise or np.mean(prior * steps**2) > 9:
         return list(views), matches.only(np.abs(matches.errors(given)[0]) < 4 * noise)
     moved = transforms.separation(poses, given)
-    _log.info("Refined the poses by %.2f degrees, to %.2f pixels", np.degrees(moved[1].mean()), np.median(errors) * _MATCH_NOISE / noise)
+    _log.info(
+        "Refined the poses by %.2f degrees, to %.2f pixels",
+        np.degrees(moved[1].mean()),
+        np.median(errors) * _MATCH_NOISE / noise,
+    )
     return [view.moved(pose) for view, pose in zip(views, poses, strict=True)], matches.only(errors < 3 * noise)

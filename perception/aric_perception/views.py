@@ -114,7 +114,9 @@ def _depth(path: Path, lens: Intrinsics, unit: float) -> np.ndarray:
     except (ValueError, EOFError) as error:
         raise InputError(f"{path} is damaged: {error}") from None
     if depth.ndim != 2 or depth.dtype == np.uint8 or abs(depth.shape[1] / depth.shape[0] / lens.w * lens.h - 1) > 0.01:
-        raise InputError(f"{path} must be one channel of 16 bits or floats, of the same shape as its {lens.w}x{lens.h} image.")
+        raise InputError(
+            f"{path} must be one channel of 16 bits or floats, of the same shape as its {lens.w}x{lens.h} image."
+        )
     return np.nan_to_num(depth.astype(np.float32), posinf=0) * np.float32(unit)
 
 
@@ -128,11 +130,15 @@ def _load(photo: Photo, depth_unit: float) -> View:
     lens = Intrinsics(w=size[0], h=size[1], fl_x=x * old.fl_x, fl_y=y * old.fl_y, cx=x * old.cx, cy=y * old.cy)
     rgb = cv2.resize(rgb, size, interpolation=cv2.INTER_AREA)
     layers = photo.depth and _depth(photo.depth, old, depth_unit), photo.mask and _labels(photo.mask, old)
-    depth, labels = (None if each is None else cv2.resize(each, size, interpolation=cv2.INTER_NEAREST_EXACT) for each in layers)
+    depth, labels = (
+        None if each is None else cv2.resize(each, size, interpolation=cv2.INTER_NEAREST_EXACT) for each in layers
+    )
     if not photo.fisheye and not any(photo.distortion):
         return View(rgb, lens, photo.world_from_camera, depth, labels)
     model = cv2.fisheye if photo.fisheye else cv2
-    maps = model.initUndistortRectifyMap(lens.opencv, np.array(photo.distortion), np.eye(3), lens.opencv, size, cv2.CV_32FC1)
+    maps = model.initUndistortRectifyMap(
+        lens.opencv, np.array(photo.distortion), np.eye(3), lens.opencv, size, cv2.CV_32FC1
+    )
     depth, labels, valid = (
         None if each is None else cv2.remap(each, maps[0], maps[1], cv2.INTER_NEAREST)
         for each in (depth, labels, np.ones(size[::-1], np.uint8))

@@ -88,12 +88,21 @@ def robot_mask(
     body: Body, joints: np.ndarray, camera_from_world: np.ndarray, lens: Intrinsics, depth: np.ndarray | None = None
 ) -> np.ndarray:
     """Marks the pixels that may show the robot. With `depth`, what stands in front of it is left unmarked."""
-    centres, radii = body.cover.placed(camera_from_world @ kinematics.link_frames(joints)), body.cover.radius + ROBOT_MARGIN
+    centres, radii = (
+        body.cover.placed(camera_from_world @ kinematics.link_frames(joints)),
+        body.cover.radius + ROBOT_MARGIN,
+    )
     fronts = np.zeros((lens.h, lens.w), np.float32)
     for index in np.argsort(radii - centres[:, 2]):
         if (z := centres[index, 2]) > 0.02:
             radius = lens.fl_x * radii[index] * np.linalg.norm(centres[index]) / z**2
-            cv2.circle(fronts, lens.project(centres[index]).round().astype(int).tolist(), int(radius), max(z - radii[index], 1e-3), -1)
+            cv2.circle(
+                fronts,
+                lens.project(centres[index]).round().astype(int).tolist(),
+                int(radius),
+                max(z - radii[index], 1e-3),
+                -1,
+            )
     return (fronts > 0) if depth is None else (fronts > 0) & ((depth == 0) | (depth > fronts))
 
 

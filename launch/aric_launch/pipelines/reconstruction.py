@@ -10,15 +10,6 @@ from typing import Any
 
 import jinja2
 import numpy as np
-from PIL import Image
-from tqdm import tqdm
-
-from aric_jax.assets.importer import import_mesh
-from aric_jax.formats.asset import load_asset
-from aric_jax.formats.capture import Capture, read_capture
-from aric_jax.formats.errors import InputError, suggestion
-from aric_jax.formats.files import PathLike, absolute, atomic_file, write_text
-from aric_jax.formats.reconstruction import Built, Record, open_record, update_record
 from aric_perception import models, pictures
 from aric_perception.clouds import write_cloud
 from aric_perception.completeness import DEFAULT, PRESETS, completeness
@@ -28,6 +19,15 @@ from aric_perception.scene import Scene, check_scale, prepare
 from aric_perception.segmentation import objects
 from aric_perception.segmentation.given import given_labels
 from aric_perception.segmentation.sam import Sam
+from PIL import Image
+from tqdm import tqdm
+
+from aric_jax.assets.importer import import_mesh
+from aric_jax.formats.asset import load_asset
+from aric_jax.formats.capture import Capture, read_capture
+from aric_jax.formats.errors import InputError, suggestion
+from aric_jax.formats.files import PathLike, absolute, atomic_file, write_text
+from aric_jax.formats.reconstruction import Built, Record, open_record, update_record
 
 _COLOURS = [0, 0, 0, *np.random.default_rng(1).integers(70, 256, 3 * 255).tolist()]
 
@@ -75,7 +75,12 @@ def reconstruct(
     lens = source.photos[0].intrinsics
     if any(not (0 <= x < lens.w and 0 <= y < lens.h) for x, y in clicks):
         raise InputError(f"--clicks must lie within the {lens.w}x{lens.h} pixels of {source.photos[0].image}.")
-    settings = {"clicks": [list(click) for click in clicks], "ignore_masks": ignore_masks, "height": height, "scale": scale}
+    settings = {
+        "clicks": [list(click) for click in clicks],
+        "ignore_masks": ignore_masks,
+        "height": height,
+        "scale": scale,
+    }
     settings |= {"table": table and list(table), "constants": constants, "sam": sam, "steps": steps}
     record = open_record(folder, {"capture": _digest(source), **settings})
 
@@ -86,9 +91,15 @@ def reconstruct(
     if not record.segmented:
         shrink = scene.views[0].lens.w / lens.w
         prompts = [objects.Click(0, shrink * np.array(click, float)) for click in clicks]
-        labels = given_labels(scene.views, scene.floor) if masks_given else objects.find_objects(Sam(sam), scene.views, scene.floor, prompts)
+        labels = (
+            given_labels(scene.views, scene.floor)
+            if masks_given
+            else objects.find_objects(Sam(sam), scene.views, scene.floor, prompts)
+        )
         if not objects.numbers(labels):
-            raise InputError(f"{source.path}: no object shows in enough views. Click on one in the first: --clicks=X,Y.")
+            raise InputError(
+                f"{source.path}: no object shows in enough views. Click on one in the first: --clicks=X,Y."
+            )
         record = update_record(folder, record)
         for path, image in zip(paths, labels, strict=True):
             _write_labels(path, image)
@@ -110,7 +121,9 @@ def _digest(capture: Capture) -> str:
     digest = hashlib.sha256()
     for photo in capture.photos:
         files = [(path.name, path.stat().st_size) for path in (photo.image, photo.mask, photo.depth) if path]
-        digest.update(repr((files, photo.intrinsics, photo.distortion, photo.world_from_camera.round(6).tolist())).encode())
+        digest.update(
+            repr((files, photo.intrinsics, photo.distortion, photo.world_from_camera.round(6).tolist())).encode()
+        )
     return digest.hexdigest()[:16]
 
 
@@ -145,7 +158,9 @@ class _Builder:
             stretch = self.record.inputs["height"] / height if self.record.inputs["height"] else 1
             frame = np.linalg.inv(self.scene.scene_from_capture) if self.keeps_frame else np.diag([stretch] * 3 + [1])
             whole = (frame @ self.scene.scene_from_capture).round(12)
-            self.record = update_record(self.folder, self.record, asset_from_scene=frame.tolist(), asset_from_capture=whole.tolist())
+            self.record = update_record(
+                self.folder, self.record, asset_from_scene=frame.tolist(), asset_from_capture=whole.tolist()
+            )
         return np.array(self.record.asset_from_scene)
 
     def build(self, number: int) -> None:
@@ -154,9 +169,13 @@ class _Builder:
             built = self._build(number, name)
         except InputError as error:
             _log.warning("Skipped %s: %s", name, error)
-            self.record = update_record(self.folder, self.record, skipped=self.record.skipped | {number: f"{name}: {error}"})
+            self.record = update_record(
+                self.folder, self.record, skipped=self.record.skipped | {number: f"{name}: {error}"}
+            )
             return
-        done = Built(number=number, name=name, completeness=built[0], views=built[1], seconds=time.perf_counter() - began)
+        done = Built(
+            number=number, name=name, completeness=built[0], views=built[1], seconds=time.perf_counter() - began
+        )
         self.record = update_record(self.folder, self.record, objects=[*self.record.objects, done])
         _log.info("%s is %.0f%% complete", name, 100 * done.completeness)
 

@@ -29,7 +29,9 @@ class Silhouette(NamedTuple):
 
 def signed_distance(mask: np.ndarray) -> np.ndarray:
     """In pixels from the mask's edge, and negative inside."""
-    inside, outside = (cv2.distanceTransform(each.view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE) for each in (mask, ~mask))
+    inside, outside = (
+        cv2.distanceTransform(each.view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE) for each in (mask, ~mask)
+    )
     return cv2.GaussianBlur(np.where(mask, 0.5 - inside, outside - 0.5).clip(-1e3, 1e3), (0, 0), 0.7)
 
 
@@ -59,7 +61,15 @@ class Crops:
         poses = transforms.inverse(np.array([view.world_from_camera for view in views]))[:, :3]
         focal, centre = tensor(lenses).unbind(dim=1)
         has_depth = bool((depth > 0)[to_mask < 0].float().mean() > 0.3)
-        return cls(rgb.permute(0, 3, 1, 2) / 255, to_mask, to_background, depth if has_depth else None, tensor(poses), focal, centre)
+        return cls(
+            rgb.permute(0, 3, 1, 2) / 255,
+            to_mask,
+            to_background,
+            depth if has_depth else None,
+            tensor(poses),
+            focal,
+            centre,
+        )
 
     def __len__(self) -> int:
         return len(self.rgb)
@@ -74,7 +84,9 @@ class Crops:
 
         depth = None if self.depth is None else pooled(self.depth) * (pooled((self.depth > 0).float()) == 1)
         distances = pooled(self.to_mask) / 2, pooled(self.to_background) / 2
-        return Crops(pooled(self.rgb), *distances, depth, self.camera_from_world, self.focal / 2, (self.centre - 0.5) / 2)
+        return Crops(
+            pooled(self.rgb), *distances, depth, self.camera_from_world, self.focal / 2, (self.centre - 0.5) / 2
+        )
 
     @functools.cached_property
     def eyes(self) -> torch.Tensor:
@@ -96,12 +108,20 @@ class Crops:
 
     def pixel_size(self, point: torch.Tensor) -> float:
         """In metres at a point, for a typical view."""
-        return float(((self.camera_from_world[:, 2, :3] @ point + self.camera_from_world[:, 2, 3]) / self.focal[:, 0]).median())
+        return float(
+            ((self.camera_from_world[:, 2, :3] @ point + self.camera_from_world[:, 2, 3]) / self.focal[:, 0]).median()
+        )
 
-    def sample(self, images: torch.Tensor, points: torch.Tensor, mode: str = "bilinear") -> tuple[torch.Tensor, torch.Tensor]:
+    def sample(
+        self, images: torch.Tensor, points: torch.Tensor, mode: str = "bilinear"
+    ) -> tuple[torch.Tensor, torch.Tensor]:
         """Returns the (views, channels, n) values of (views, channels, side, side) images at (n, 3) points, and the
         (views, n) depths of those."""
-        x, y, z = (self.projections.reshape(-1, 4) @ functional.pad(points, (0, 1), value=1).T).view(len(self), 3, -1).unbind(1)
+        x, y, z = (
+            (self.projections.reshape(-1, 4) @ functional.pad(points, (0, 1), value=1).T)
+            .view(len(self), 3, -1)
+            .unbind(1)
+        )
         z = z.clamp_min(1e-3)
         grid = torch.stack([x / z, y / z], dim=-1)[:, None]
         return functional.grid_sample(images, grid, mode, "border", align_corners=True)[:, :, 0], z
@@ -114,7 +134,9 @@ def _resampled(view: View, silhouette: Silhouette, corner: np.ndarray, step: flo
     def warped(image: np.ndarray, interpolation: int = cv2.INTER_LINEAR, outside: float | None = None) -> np.ndarray:
         border = cv2.BORDER_REPLICATE if outside is None else cv2.BORDER_CONSTANT
         matrix = np.column_stack([step * np.eye(2), corner])
-        return cv2.warpAffine(image, matrix, (side, side), None, interpolation | cv2.WARP_INVERSE_MAP, border, outside or 0)
+        return cv2.warpAffine(
+            image, matrix, (side, side), None, interpolation | cv2.WARP_INVERSE_MAP, border, outside or 0
+        )
 
     hidden = silhouette.unknown if view.valid is None else silhouette.unknown | (view.valid == 0)
     rgb = cv2.GaussianBlur(view.rgb, (0, 0), 0.4 * step) if step > 1.3 else view.rgb

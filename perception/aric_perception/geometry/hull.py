@@ -37,7 +37,10 @@ def rough_box(views: Sequence[View], masks: Sequence[np.ndarray]) -> tuple[np.nd
         ray = view.rays(pixels.mean(axis=0))
         axis[:3, 2], axis[:3, 3] = ray / np.linalg.norm(ray), view.eye
     centre = focus(axes)
-    reaches = [np.linalg.norm(pixels - view.project(centre), axis=1).max() * view.in_camera(centre)[2] / view.lens.fl_x for view, pixels in seen]
+    reaches = [
+        np.linalg.norm(pixels - view.project(centre), axis=1).max() * view.in_camera(centre)[2] / view.lens.fl_x
+        for view, pixels in seen
+    ]
     radius = 1.25 * np.percentile(reaches, 85) + 0.005
     return centre - radius, centre + radius
 
@@ -115,7 +118,10 @@ def shadow(view: View, points: np.ndarray, spacing: float) -> np.ndarray:
     inside = (columns >= 0) & (columns < view.lens.w) & (rows >= 0) & (rows < view.lens.h)
     mask[rows[inside], columns[inside]] = 1
     side = int(np.ceil(spacing * view.lens.fl_x / max(view.in_camera(points.mean(axis=0))[2], 0.02))) | 1
-    return cv2.morphologyEx(cv2.dilate(mask, np.ones((side, side), np.uint8)), cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8)) > 0
+    return (
+        cv2.morphologyEx(cv2.dilate(mask, np.ones((side, side), np.uint8)), cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))
+        > 0
+    )
 
 
 def forgive(views: Sequence[View], silhouettes: Sequence[Silhouette], tolerant: Volume) -> list[Silhouette]:
@@ -144,7 +150,9 @@ def lowest_outline(crops: Crops, hull: Volume) -> float:
     tops = []
     for view in range(len(small)):
         x, y, z = small.projections[view] @ functional.pad(points, (0, 1), value=1).T
-        column, row = (((each / z + 1) * (small.side - 1) / 2).round().long().clamp(0, small.side - 1) for each in (x, y))
+        column, row = (
+            ((each / z + 1) * (small.side - 1) / 2).round().long().clamp(0, small.side - 1) for each in (x, y)
+        )
         top = tensor(-np.inf).repeat(small.side**2).scatter_reduce(0, row * small.side + column, points[:, 2], "amax")
         tops.append(top[(small.to_mask[view].ravel() < -0.5) & top.isfinite()])
     return float(torch.quantile(torch.cat(tops), 0.002)) - 2 * hull.spacing

@@ -39,7 +39,9 @@ class Mesh:
 
     def cloud(self) -> Cloud:
         """Its vertices, in grey."""
-        sums = [np.bincount(self.faces.ravel(), np.repeat(column, 3), len(self.vertices)) for column in self._face_areas.T]
+        sums = [
+            np.bincount(self.faces.ravel(), np.repeat(column, 3), len(self.vertices)) for column in self._face_areas.T
+        ]
         return Cloud(self.vertices, unit(np.column_stack(sums)), np.full_like(self.vertices, 0.5))
 
     def sample(self, count: int) -> Cloud:
@@ -74,7 +76,9 @@ class Mesh:
         free = front[np.isinf(self.ray_lengths(cloud.points[front] + slack * cloud.normals[front], towards[front]))]
         return np.bincount(free, cosine[free], len(cosine))
 
-    def painted(self, cloud: Cloud, views: Sequence[View], silhouettes: Sequence[Silhouette]) -> tuple[Cloud, np.ndarray]:
+    def painted(
+        self, cloud: Cloud, views: Sequence[View], silhouettes: Sequence[Silhouette]
+    ) -> tuple[Cloud, np.ndarray]:
         """Colours points on this mesh from the views that face them most. Also returns how many views saw each."""
         sums, counts = np.zeros((len(cloud.points), 4)), np.zeros(len(cloud.points), int)
         for view, silhouette in zip(views, silhouettes, strict=True):
@@ -92,7 +96,9 @@ class Mesh:
 
     def largest_piece(self) -> "Mesh":
         count, edges = len(self.vertices), (self.faces.ravel(), np.roll(self.faces, 1, axis=1).ravel())
-        piece = sparse.csgraph.connected_components(sparse.coo_array((np.ones(self.faces.size), edges), (count, count)), directed=False)[1]
+        piece = sparse.csgraph.connected_components(
+            sparse.coo_array((np.ones(self.faces.size), edges), (count, count)), directed=False
+        )[1]
         kept = piece == np.bincount(piece).argmax()
         return Mesh(self.vertices[kept], (np.cumsum(kept) - 1)[self.faces[kept[self.faces[:, 0]]]])
 

@@ -73,11 +73,15 @@ def _fragments(
     width, height = ((high - low + 1).clamp_min(0) * shows[:, None]).unbind(dim=1)
     counts = width * height
     surfel = torch.repeat_interleave(counts)
-    start, columns, left, top = torch.stack([counts.cumsum(dim=0) - counts, width, *low.T]).float().index_select(1, surfel)
+    start, columns, left, top = (
+        torch.stack([counts.cumsum(dim=0) - counts, width, *low.T]).float().index_select(1, surfel)
+    )
     place = torch.arange(len(surfel), device=surfel.device) - start
     down = ((place + 0.5) / columns).floor()
     column, row = left + place - down * columns, top + down
-    depth, distance = _hits(planes.index_select(1, surfel), (column - centre[0]) / focal[0], (row - centre[1]) / focal[1])
+    depth, distance = _hits(
+        planes.index_select(1, surfel), (column - centre[0]) / focal[0], (row - centre[1]) / focal[1]
+    )
     kept = (distance < CUTOFF**2).nonzero()[:, 0]
     pixel = (row * side + column)[kept].long()
     # A positive float's bits rise with it, so one sort of integers orders by pixel and then by depth.

@@ -55,7 +55,9 @@ def outline(views: Sequence[View], silhouettes: Sequence[Silhouette], floor: flo
     low, high = hull.rough_box(views, [silhouette.mask for silhouette in silhouettes])
     views = tangency.align(views, silhouettes, (low + high) / 2)
     dissent, below = max(round(_DISSENT_SHARE * len(views)), 1), None if floor is None else floor - 0.004
-    tolerant = hull.coarse_hull(Crops.cut(views, silhouettes, hull.box_corners(low, high)), low, high, hull.Doubt(dissent, 0), below)
+    tolerant = hull.coarse_hull(
+        Crops.cut(views, silhouettes, hull.box_corners(low, high)), low, high, hull.Doubt(dissent, 0), below
+    )
     silhouettes = hull.forgive(views, silhouettes, tolerant if floor is None else tolerant.above(floor))
     crops = Crops.cut(views, silhouettes, hull.extremes(tolerant))
     doubt = hull.Doubt(dissent, _LEEWAY)
@@ -77,7 +79,9 @@ def reconstruct_shape(outline: Outline, settings: SurfelSettings, tick: Callable
         depths = crops.depth * (crops.to_mask < -0.5) * (far - near < 12 * crops.pixel_size(corners.mean(dim=0)))
     surface = Mesh(*fuse(crops, depths, outline.hull).surface())
     spacing = max(np.sqrt(surface.area / _SURFELS), _FINEST_SPACING)
-    start, witnesses = surface.painted(surface.sample(6 * _SURFELS).averaged(spacing), outline.views, outline.silhouettes)
+    start, witnesses = surface.painted(
+        surface.sample(6 * _SURFELS).averaged(spacing), outline.views, outline.silhouettes
+    )
     seen = fit_surfels(start.only(witnesses > 0), spacing, crops, depths, settings, tick)
     gaps = np.asarray(spatial.KDTree(seen.points).query(start.points)[0]) > 1.5 * spacing
     return Shape(seen, start.only((witnesses == 0) | gaps), outline.floor)
@@ -93,5 +97,7 @@ def vertex_colours(mesh: Mesh, views: Sequence[View], silhouettes: Sequence[Silh
     cloud, witnesses = mesh.painted(mesh.cloud(), views, silhouettes)
     seen = cloud.only(witnesses > 0)
     sparse = seen.averaged(0.006)
-    cloud.colours[witnesses == 0] = sparse.colours[spatial.KDTree(sparse.points).query(cloud.points[witnesses == 0], 6)[1]].mean(axis=1)
+    cloud.colours[witnesses == 0] = sparse.colours[
+        spatial.KDTree(sparse.points).query(cloud.points[witnesses == 0], 6)[1]
+    ].mean(axis=1)
     return cloud

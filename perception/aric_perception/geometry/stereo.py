@@ -83,7 +83,12 @@ def _planes(reference: _Reference, normal: torch.Tensor, points: torch.Tensor, s
     """Returns the depths of parallel planes that lie `step` apart along the rays, and span some points."""
     slopes, offsets = (reference.rays @ normal).clamp_min(0.1), (points - reference.eye) @ normal
     stride = step * float(slopes[reference.mask].median())
-    return torch.arange(float(offsets.min()) - stride, float(offsets.max()) + stride, stride, device=points.device)[:, None, None].clamp_min(1e-3) / slopes
+    return (
+        torch.arange(float(offsets.min()) - stride, float(offsets.max()) + stride, stride, device=points.device)[
+            :, None, None
+        ].clamp_min(1e-3)
+        / slopes
+    )
 
 
 def _sweep(crops: Crops, hull: Volume, points: torch.Tensor) -> torch.Tensor:

@@ -84,7 +84,10 @@ def _regrown(surfels: Surfels, strain: torch.Tensor) -> tuple[Surfels, torch.Ten
     kept = (surfels.logit_opacity.sigmoid() > _FAINT).nonzero()[:, 0]
     split = strain[kept].topk(int(_SPLIT_SHARE * len(kept))).indices
     parent = torch.cat([kept, kept[split]])
-    grown, twins = Surfels(*(field.detach()[parent] for field in surfels)), torch.arange(len(kept), len(parent), device=kept.device)
+    grown, twins = (
+        Surfels(*(field.detach()[parent] for field in surfels)),
+        torch.arange(len(kept), len(parent), device=kept.device),
+    )
     identity = torch.eye(3, 4, device=kept.device)
     size, longer = grown.log_scale[split].max(dim=1)
     step = 0.5 * size.exp()[:, None] * grown.seen_from(identity, identity[:, 3]).axes[split, longer]
@@ -95,13 +98,20 @@ def _regrown(surfels: Surfels, strain: torch.Tensor) -> tuple[Surfels, torch.Ten
 
 
 def fit_surfels(
-    start: Cloud, spacing: float, crops: Crops, measured: torch.Tensor, settings: SurfelSettings, tick: Callable[[], object]
+    start: Cloud,
+    spacing: float,
+    crops: Crops,
+    measured: torch.Tensor,
+    settings: SurfelSettings,
+    tick: Callable[[], object],
 ) -> Cloud:
     """Returns the opaque surfels. `start` lies `spacing` apart, and `measured` are depths, or zeros."""
     anchor, facing, count = tensor(start.points), tensor(start.normals), len(start.points)
     random, size = torch.Generator().manual_seed(0), tensor(_SIZE * spacing).log()
     tangent = torch.randn(count, 3, generator=random).to(anchor.device)
-    surfels = Surfels(anchor, facing, tangent, size.repeat(count, 2), tensor(2.5).repeat(count), tensor(start.colours), 0 * anchor)
+    surfels = Surfels(
+        anchor, facing, tangent, size.repeat(count, 2), tensor(2.5).repeat(count), tensor(start.colours), 0 * anchor
+    )
     pixel, done = crops.pixel_size(anchor.mean(dim=0)), 0
     rates = (0.04 * pixel, 0.01, 0.02, 0.01, 0.04, 0.008, 0.006)
     views = torch.cat([torch.randperm(len(crops), generator=random) for _ in range(settings.steps // len(crops) + 1)])
@@ -115,7 +125,9 @@ def fit_surfels(
             drawn = rasterise(splats, crops.focal[view], crops.centre[view], crops.side)
             drift = ((surfels.position - anchor) / pixel).square().sum(dim=1)
             drift = drift + 2 * (functional.normalize(surfels.normal, dim=1) - facing).square().sum(dim=1)
-            priors = settings.anchor_weight * drift + settings.opacity_weight * 4 * splats.opacity * (1 - splats.opacity)
+            priors = settings.anchor_weight * drift + settings.opacity_weight * 4 * splats.opacity * (
+                1 - splats.opacity
+            )
             optimiser.zero_grad()
             (view_loss(drawn, crops, view, measured[view], pixel, settings) + priors.mean()).backward()
             optimiser.step()

@@ -37,7 +37,10 @@ def align(views: Sequence[View], silhouettes: Sequence[Silhouette], centre: np.n
     if len(views) < _FEWEST_VIEWS:
         return list(views)
     rays, own = map(np.array, zip(*map(_outline, views, silhouettes), strict=True))
-    given, pairs = np.array([view.world_from_camera for view in views]), np.array(list(itertools.combinations(range(len(views)), 2)))
+    given, pairs = (
+        np.array([view.world_from_camera for view in views]),
+        np.array(list(itertools.combinations(range(len(views)), 2))),
+    )
     pixel = 1 / np.median([view.lens.fl_x for view in views])
 
     def moved(steps: np.ndarray) -> np.ndarray:
@@ -55,7 +58,9 @@ def align(views: Sequence[View], silhouettes: Sequence[Silhouette], centre: np.n
         aside, ahead = np.moveaxis(rays[pairs] @ (poses[..., :3, :3].swapaxes(-1, -2) @ axes), -1, 0)
         angles = np.arctan2(aside, ahead)
         grazing = np.stack([angles.argmin(axis=2), angles.argmax(axis=2)], axis=-1)
-        angle, lever, sure = (np.take_along_axis(each, grazing, axis=2) for each in (angles, np.hypot(aside, ahead), own[pairs]))
+        angle, lever, sure = (
+            np.take_along_axis(each, grazing, axis=2) for each in (angles, np.hypot(aside, ahead), own[pairs])
+        )
         usable = sure.all(axis=1) & (ahead.min(axis=(1, 2)) > 0.1)[:, None]
         return np.where(usable, (angle[:, 0] - angle[:, 1]) * lever.mean(axis=1), np.nan)
 
@@ -72,7 +77,9 @@ def align(views: Sequence[View], silhouettes: Sequence[Silhouette], centre: np.n
             slopes[np.arange(len(pairs)), :, pairs[:, side], axis] = (errors(nudged) - now) / 1e-6
         flat, now = np.nan_to_num(slopes).reshape(now.size, -1), np.nan_to_num(now).ravel()
         weighted = flat.T / (pixel**2 * (1 + (now / (width * pixel)) ** 2))
-        steps -= np.linalg.solve(weighted @ flat + np.diag(prior), weighted @ now + prior * steps.ravel()).reshape(-1, 6)
+        steps -= np.linalg.solve(weighted @ flat + np.diag(prior), weighted @ now + prior * steps.ravel()).reshape(
+            -1, 6
+        )
     after = np.nanmedian(np.abs(errors(moved(steps)[pairs])))
     _log.info("The outlines disagreed by %.1f pixels, and now do by %.1f", np.nanmedian(first) / pixel, after / pixel)
     return [view.moved(pose) for view, pose in zip(views, moved(steps), strict=True)]

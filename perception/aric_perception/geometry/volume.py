@@ -63,7 +63,9 @@ class Volume:
         """Keeps one solid, and fills the voids in it."""
         outside, _ = ndimage.label(np.pad(~piece, 1, constant_values=True))
         solid = tensor(outside[1:-1, 1:-1, 1:-1] != 1, torch.bool)
-        return self.with_values(torch.where(solid == (self.values < 0), self.values, (0.5 - solid.float()) * 2 * self.spacing))
+        return self.with_values(
+            torch.where(solid == (self.values < 0), self.values, (0.5 - solid.float()) * 2 * self.spacing)
+        )
 
     def smoothed(self) -> "Volume":
         return self.with_values(blurred(self.values.clamp(-1.5 * self.spacing, 1.5 * self.spacing), 0.7))

@@ -62,8 +62,13 @@ class _Search:
     """Works on copies of both clouds about the origin, in radii of the target."""
 
     def __init__(self, source: Cloud, target: Cloud, prior: Prior | None):
-        self._own_from_source, self._own_from_target = (_scaled(1 / target.radius, each.points.mean(axis=0)) for each in (source, target))
-        self._source, self._target = Surface(source.moved(self._own_from_source)), Surface(target.moved(self._own_from_target))
+        self._own_from_source, self._own_from_target = (
+            _scaled(1 / target.radius, each.points.mean(axis=0)) for each in (source, target)
+        )
+        self._source, self._target = (
+            Surface(source.moved(self._own_from_source)),
+            Surface(target.moved(self._own_from_target)),
+        )
         voters, self._spacing = self._target.probes.evenly(_VOTERS)
         self._table, self._nearest = PairTable(voters, self._spacing), Nearest(self._target.dense, 0.25)
         self._prior, self._centre = prior, source.points.mean(axis=0)
@@ -101,9 +106,14 @@ class _Search:
             poses = np.concatenate([guess[None], poses[self._plausible(poses)]])
         poses = poses[self._distinct(poses, int(600 * effort), 1.5 * _SAME)]
         step, noise = self._spacing, self._noise(_scaled(scale))
-        stages = ((500, [step, step, step / 2, step / 2], len(poses) // 3), (1500, [step / 2, step / 3] + [2 * noise] * 4, 40))
+        stages = (
+            (500, [step, step, step / 2, step / 2], len(poses) // 3),
+            (1500, [step / 2, step / 3] + [2 * noise] * 4, 40),
+        )
         for points, widths, kept in stages:
-            some = self._source.probes.only(np.random.default_rng(0).permutation(len(self._source.probes.points))[:points])
+            some = self._source.probes.only(
+                np.random.default_rng(0).permutation(len(self._source.probes.points))[:points]
+            )
             poses, fits = settle_all(poses, some, self._nearest, widths, scales)
             sane = np.abs(np.log(_scale(poses).clip(1e-9) / scale)) < 0.2
             poses = poses[np.argsort(-fits * _scale(poses) ** 2 * sane)[: sane.sum()]]
@@ -130,13 +140,17 @@ class _Search:
         self._add(self._settled(best.pose, scales and abs(_scale(best.pose) - 1) > 1e-4, 3))
         if scales and self.candidates:
             free = self._settled(self.candidates[0].pose, True, 3)
-            if weigh(free, self._source, self._target, self._noise(free)).score > 1.1 * abs(self.candidates[0].evidence.score):
+            if weigh(free, self._source, self._target, self._noise(free)).score > 1.1 * abs(
+                self.candidates[0].evidence.score
+            ):
                 self._add(free)
 
     def doubt(self) -> str | None:
         if not self.candidates:
             return "no alignment is as the prior allows"
-        best, *rivals = (self.candidates[i].evidence for i in self._distinct(np.array([each.pose for each in self.candidates]), 2))
+        best, *rivals = (
+            self.candidates[i].evidence for i in self._distinct(np.array([each.pose for each in self.candidates]), 2)
+        )
         if best.overlap < _LEAST_OVERLAP:
             return "the clouds have too little in common"
         if best.tightness < _LEAST_TIGHTNESS:

@@ -20,7 +20,9 @@ class Nearest:
         self._cell = float(np.prod(high - low) / _CELLS) ** (1 / 3)
         owner = np.full(((high - low) / self._cell).astype(int) + 1, -1, np.int32)
         owner[*((cloud.points - low) / self._cell).astype(int).T] = np.arange(len(cloud.points))
-        nearest = owner[*np.asarray(ndimage.distance_transform_edt(owner < 0, return_distances=False, return_indices=True))]
+        nearest = owner[
+            *np.asarray(ndimage.distance_transform_edt(owner < 0, return_distances=False, return_indices=True))
+        ]
         self._low, self._last, self._owner = tensor(low), tensor(owner.shape) - 1, tensor(nearest.ravel(), torch.int32)
         self._strides, self._rows = tensor(owner.strides) / owner.itemsize, tensor(np.hstack(cloud[:2]))
 
@@ -53,15 +55,28 @@ def settle_all(
         near, facing = target(moved)
         offset = near - moved
         gap, size = (offset * facing).sum(dim=2), matrices[:, 0].norm(dim=1, keepdim=True)
-        paired = (offset.square().sum(dim=2) < (2 * width) ** 2 + 0.03**2) & (((normals @ matrices[:, :3]) * facing).sum(dim=2) > _PARALLEL * size)
+        paired = (offset.square().sum(dim=2) < (2 * width) ** 2 + 0.03**2) & (
+            ((normals @ matrices[:, :3]) * facing).sum(dim=2) > _PARALLEL * size
+        )
         weight = paired / (1 + (gap / (width / 2)) ** 2) ** 2
-        slopes = torch.cat([facing, torch.linalg.cross(moved, facing), (moved * facing).sum(dim=2, keepdim=True), gap[..., None]], dim=2)
+        slopes = torch.cat(
+            [facing, torch.linalg.cross(moved, facing), (moved * facing).sum(dim=2, keepdim=True), gap[..., None]],
+            dim=2,
+        )
         system = array((slopes * weight[..., None]).transpose(1, 2) @ slopes).astype(float)
         poses = _motion(np.linalg.solve(system[:, :7, :7] + damping, system[:, :7, 7:])[..., 0].clip(-0.3, 0.3)) @ poses
     return poses, array(weight.mean(dim=1))
 
 
-def settle(pose: np.ndarray, source: Cloud, target: Cloud, tree: spatial.KDTree, widths: list[float], reach: float, scales: bool) -> np.ndarray:
+def settle(
+    pose: np.ndarray,
+    source: Cloud,
+    target: Cloud,
+    tree: spatial.KDTree,
+    widths: list[float],
+    reach: float,
+    scales: bool,
+) -> np.ndarray:
     """Does the same for one pose, with exact neighbours. `reach` is the spacing of the target's points, or more."""
     for width in widths:
         moved = source.moved(pose)

@@ -32,18 +32,24 @@ def _frames(cloud: Cloud) -> np.ndarray:
 
 
 def _pairs(cloud: Cloud, firsts: np.ndarray, spacing: float) -> _Pairs:
-    near = spatial.KDTree(cloud.points[firsts]).sparse_distance_matrix(spatial.KDTree(cloud.points), _REACH * spacing, output_type="ndarray")
+    near = spatial.KDTree(cloud.points[firsts]).sparse_distance_matrix(
+        spatial.KDTree(cloud.points), _REACH * spacing, output_type="ndarray"
+    )
     near = near[near["v"] > 1.5 * spacing]
     near = near[np.argsort(near["i"], kind="stable")]
     axes = _frames(cloud)[firsts, :3, :3].astype(np.float32)[near["i"]]
     along = ((cloud.points[near["j"]] - cloud.points[firsts[near["i"]]]) / near["v"][:, None]).astype(np.float32)
-    line, normal = (np.einsum("pij,pi->pj", axes, each) for each in (along, cloud.normals[near["j"]].astype(np.float32)))
+    line, normal = (
+        np.einsum("pij,pi->pj", axes, each) for each in (along, cloud.normals[near["j"]].astype(np.float32))
+    )
     turn = np.arctan2(line[:, 1], line[:, 0])
     # The second normal's sideways lean has a sign, which tells a shape from its mirror image.
     aside = normal[:, 1] * np.cos(turn) - normal[:, 0] * np.sin(turn)
     kind = (near["v"] / spacing).astype(np.int64)
     for cosine in (line[:, 2], (normal * line).sum(axis=1), aside):
-        kind = kind * _ANGLE_BINS + np.floor(np.arccos(cosine.clip(-1, 1)) / np.pi * (_ANGLE_BINS - 1) + 0.001).astype(int)
+        kind = kind * _ANGLE_BINS + np.floor(np.arccos(cosine.clip(-1, 1)) / np.pi * (_ANGLE_BINS - 1) + 0.001).astype(
+            int
+        )
     return _Pairs(near["i"], 2 * kind + (normal[:, 2] > 0), turn / (2 * np.pi) * _TURN_BINS)
 
 
@@ -66,7 +72,9 @@ class PairTable:
             first, kind, turn = (field[start:end] for field in pairs)
             counts = np.minimum(self._counts[kind], _COMMONEST)
             rows = np.arange(counts.sum()) + np.repeat(self._starts[kind] - np.cumsum(counts) + counts, counts)
-            turns = (self._turn[rows] + np.repeat((2 * _TURN_BINS - turn).astype(np.float32), counts)).astype(np.int32) % _TURN_BINS
+            turns = (self._turn[rows] + np.repeat((2 * _TURN_BINS - turn).astype(np.float32), counts)).astype(
+                np.int32
+            ) % _TURN_BINS
             ballots = np.repeat((first - batch * _BATCH) * cells, counts) + self._first[rows] * _TURN_BINS + turns
             weights = np.repeat(1 / np.sqrt(self._counts[kind] + 10), counts)
             votes = np.bincount(ballots, weights, _BATCH * cells).reshape(_BATCH, cells)[: len(firsts) - batch * _BATCH]
@@ -77,4 +85,6 @@ class PairTable:
         votes, point, best = np.vstack(found).T
         partner, turn = np.divmod(best.astype(int), _TURN_BINS)
         spin = transforms.turned("z", (turn + 0.5) / _TURN_BINS * 2 * np.pi)
-        return (self._frames[partner] @ spin @ transforms.inverse(_frames(source)[point.astype(int)]))[np.argsort(-votes)]
+        return (self._frames[partner] @ spin @ transforms.inverse(_frames(source)[point.astype(int)]))[
+            np.argsort(-votes)
+        ]

@@ -27,7 +27,12 @@ def solid(mask: np.ndarray) -> np.ndarray:
 
 
 def _is_cut_off(mask: np.ndarray) -> bool:
-    edge = mask[:2].any(axis=0).sum() + mask[-2:].any(axis=0).sum() + mask[:, :2].any(axis=1).sum() + mask[:, -2:].any(axis=1).sum()
+    edge = (
+        mask[:2].any(axis=0).sum()
+        + mask[-2:].any(axis=0).sum()
+        + mask[:, :2].any(axis=1).sum()
+        + mask[:, -2:].any(axis=1).sum()
+    )
     return bool(edge > _CUT_OFF * 4 * np.sqrt(mask.sum()))
 
 
@@ -35,9 +40,13 @@ def _proposals(sam: Sam, view: View) -> list[tuple[np.ndarray, float]]:
     size = np.array([view.lens.w, view.lens.h])
     cut, pitch = sam.cut(view.rgb, size / 2 - 0.5, size.max()), size.max() / _GRID
     axes = (np.arange((side % pitch + pitch) / 2, side, pitch) for side in size)
-    logits, quality = (each.flatten(0, 1) for each in sam.guess(cut, np.stack(np.meshgrid(*axes), -1).reshape(-1, 1, 2)))
+    logits, quality = (
+        each.flatten(0, 1) for each in sam.guess(cut, np.stack(np.meshgrid(*axes), -1).reshape(-1, 1, 2))
+    )
     share = (logits > 0).float().mean(dim=(1, 2)) * size.max() / size.min()
-    good = (quality > _LEAST_QUALITY) & (stability(logits) > _LEAST_STABILITY) & (share > _SMALLEST) & (share < _LARGEST)
+    good = (
+        (quality > _LEAST_QUALITY) & (stability(logits) > _LEAST_STABILITY) & (share > _SMALLEST) & (share < _LARGEST)
+    )
     order = good.nonzero()[:, 0][quality[good].argsort(descending=True)]
     if not len(order):
         return []
@@ -71,5 +80,8 @@ def clicked(sam: Sam, view: View, pixel: np.ndarray) -> np.ndarray:
     cut = sam.cut(view.rgb, pixel, 0.75 * size.min())
     (logits,), (quality,) = sam.guess(cut, pixel[None, None])
     masks = [solid(cut.mask(each)) for each in logits]
-    scores = [np.log(mask.sum() + 1) + 6 * float(own) - 9 * (mask.mean() > 0.5 * _LARGEST) for mask, own in zip(masks, quality, strict=True)]
+    scores = [
+        np.log(mask.sum() + 1) + 6 * float(own) - 9 * (mask.mean() > 0.5 * _LARGEST)
+        for mask, own in zip(masks, quality, strict=True)
+    ]
     return masks[int(np.argmax(scores))]

@@ -57,7 +57,12 @@ class _Votes:
         steps = np.linspace(-_ROOM, _ROOM, _NODES) * ball.radius
         nodes = ball.centre + np.stack(np.meshgrid(steps, steps, steps), axis=-1).reshape(-1, 3)
         self.nodes = nodes if search.floor is None else nodes[nodes[:, 2] > search.floor]
-        self.spacing, self._views, self._taken, self._ball = float(steps[1] - steps[0]), search.views, search.taken, ball
+        self.spacing, self._views, self._taken, self._ball = (
+            float(steps[1] - steps[0]),
+            search.views,
+            search.taken,
+            ball,
+        )
         self._votes: dict[int, np.ndarray] = {}
 
     def add(self, index: int, mask: np.ndarray) -> None:
@@ -81,7 +86,9 @@ class _Votes:
         return self.nodes[inside]
 
     def overflows(self) -> bool:
-        return bool(np.abs(self.solid() - self._ball.centre).max(initial=0) > _ROOM * self._ball.radius - self.spacing / 2)
+        return bool(
+            np.abs(self.solid() - self._ball.centre).max(initial=0) > _ROOM * self._ball.radius - self.spacing / 2
+        )
 
 
 def _palette(rgb: np.ndarray, mask: np.ndarray) -> np.ndarray:
@@ -109,7 +116,9 @@ def _inner_points(mask: np.ndarray, count: int) -> np.ndarray:
     return np.array(points, float)
 
 
-def _answer(sam: Sam, cut: CutOut, rgb: np.ndarray, expected: np.ndarray, palette: np.ndarray, sure: bool) -> torch.Tensor:
+def _answer(
+    sam: Sam, cut: CutOut, rgb: np.ndarray, expected: np.ndarray, palette: np.ndarray, sure: bool
+) -> torch.Tensor:
     """Returns the answer that is most like what is expected. Unless `sure`, that is only the most that it could be."""
     box, points = _box(expected)[None], _inner_points(expected, 3)
     guesses = [sam.guess(cut, None, box), sam.guess(cut, points[None] if sure else points[:2, None])]
@@ -146,7 +155,9 @@ def follow(search: Search, home: int, mask: np.ndarray, ball: Ball) -> Track | N
     masks[home], misses, palettes = mask, 0, {home: _palette(views[home].rgb, mask)}
 
     def look(index: int, sure: bool) -> float:
-        expected = shadow(views[index], votes.solid(without=index), votes.spacing) if index != home or len(cuts) > 1 else mask
+        expected = (
+            shadow(views[index], votes.solid(without=index), votes.spacing) if index != home or len(cuts) > 1 else mask
+        )
         if (expected := expected & ~search.taken[index]).sum() < 30:
             return np.nan
         box = _box(expected)
@@ -185,7 +196,10 @@ def follow(search: Search, home: int, mask: np.ndarray, ball: Ball) -> Track | N
     for index in order:
         agreements.append(look(index, sure=True))
         allowed = shadow(views[index], votes.solid(without=index, doubt=0.25), 2 * votes.spacing)
-        if not agreements[-1] > _AGREES / 2 or np.count_nonzero(masks[index] & ~allowed) > _MOST_SPILL * masks[index].sum():
+        if (
+            not agreements[-1] > _AGREES / 2
+            or np.count_nonzero(masks[index] & ~allowed) > _MOST_SPILL * masks[index].sum()
+        ):
             masks[index] = np.zeros_like(masks[index])
             votes.drop(index)
         else:

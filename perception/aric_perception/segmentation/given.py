@@ -18,7 +18,9 @@ def given_labels(views: Sequence[View], floor: float | None) -> list[np.ndarray]
     """Returns the views' label images. A black and white mask of several separate objects is split into them."""
     labels = [np.zeros(view.rgb.shape[:2], np.uint8) if view.labels is None else view.labels for view in views]
     if np.median([np.mean(image > 0) for image in labels]) > _MOST_COVER:
-        raise InputError("the masks cover most of each photograph. They must be white on the objects; or pass --ignore_masks.")
+        raise InputError(
+            "the masks cover most of each photograph. They must be white on the objects; or pass --ignore_masks."
+        )
     shown = [index for index, image in enumerate(labels) if image.any()]
     if max(image.max() for image in labels) != 1 or len(shown) < 4:
         return labels
@@ -28,7 +30,11 @@ def given_labels(views: Sequence[View], floor: float | None) -> list[np.ndarray]
     coarse = hull.coarse_hull(crops, low, high, hull.Doubt(len(shown) // 12, 0), floor)
     swollen = coarse.with_values(coarse.values - 0.4 * coarse.spacing)
     pieces = [array(coarse.nodes(tensor(piece) > 0)) for piece in swollen.pieces()]
-    return labels if len(pieces) < 2 else [_shared_out(view, image > 0, pieces, coarse.spacing) for view, image in zip(views, labels, strict=True)]
+    return (
+        labels
+        if len(pieces) < 2
+        else [_shared_out(view, image > 0, pieces, coarse.spacing) for view, image in zip(views, labels, strict=True)]
+    )
 
 
 def _shared_out(view: View, mask: np.ndarray, pieces: list[np.ndarray], spacing: float) -> np.ndarray:

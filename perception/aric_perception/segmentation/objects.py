@@ -44,7 +44,9 @@ def _is_known(track: Track, tracks: Sequence[Track]) -> bool:
     return sum(shared) > 0.5 * sum(map(np.count_nonzero, track.masks))
 
 
-def find_objects(sam: Sam, views: Sequence[View], floor: float | None, clicks: Sequence[Click] = ()) -> list[np.ndarray]:
+def find_objects(
+    sam: Sam, views: Sequence[View], floor: float | None, clicks: Sequence[Click] = ()
+) -> list[np.ndarray]:
     """Returns a label image for each view, in which 0 is the background. Objects are numbered in the order found."""
     tracks: list[Track] = []
     with tqdm(desc="Segmenting", unit=" views", leave=False, disable=None) as progress:

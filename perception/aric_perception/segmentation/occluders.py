@@ -20,7 +20,9 @@ def _bites(mask: np.ndarray, expected: np.ndarray) -> np.ndarray:
     return np.array(points, float).reshape(-1, 2)
 
 
-def occluders(sam: Sam, cut: CutOut, view: View, mask: np.ndarray, expected: np.ndarray, foot: np.ndarray) -> np.ndarray:
+def occluders(
+    sam: Sam, cut: CutOut, view: View, mask: np.ndarray, expected: np.ndarray, foot: np.ndarray
+) -> np.ndarray:
     """Returns the pixels of the things that fill the bites and stand nearer than `foot`, the object's base."""
     hidden = np.zeros_like(mask)
     if not len(points := _bites(mask, expected)):

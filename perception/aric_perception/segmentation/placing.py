@@ -25,7 +25,9 @@ class Placer:
         poses = np.array([view.world_from_camera for view in views])
         self._home, self._floor, self._focus = views[home], floor, focus(poses)
         self._others = [views[index] for index in neighbours(poses[:, :3, 3] - self._focus, 10, np.radians(6))[home]]
-        self._images = [cv2.GaussianBlur(view.rgb, (0, 0), view.lens.fl_x / 500) for view in (self._home, *self._others)]
+        self._images = [
+            cv2.GaussianBlur(view.rgb, (0, 0), view.lens.fl_x / 500) for view in (self._home, *self._others)
+        ]
 
     def _differences(self, pixels: np.ndarray, points: np.ndarray) -> np.ndarray:
         """Returns how unlike the home's (n, 2) pixels the others show (tries, n, 3) points; NaN where they do not."""

@@ -60,7 +60,13 @@ class Sam:
         matrix, flags = np.column_stack([step * np.eye(2), corner + step / 2]), cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
         square = cv2.warpAffine(source, matrix, (side, side), flags=flags, borderValue=(124, 116, 104))
         with models.inference():
-            return CutOut(self._model(side).get_image_embeddings(models.normalised(square[None])), corner, step, side, rgb.shape[:2])
+            return CutOut(
+                self._model(side).get_image_embeddings(models.normalised(square[None])),
+                corner,
+                step,
+                side,
+                rgb.shape[:2],
+            )
 
     def guess(self, cut: CutOut, points: np.ndarray | None, box: np.ndarray | None = None) -> Guesses:
         """Takes (prompts, n, 2) pixels on an object, and a (prompts, 2, 2) box around it; one may be None."""
@@ -77,7 +83,11 @@ class Sam:
         """Shows the model its own answer with (n, 2) points, which makes it settle what it was unsure of."""
         with models.inference():
             prompts = {"input_points": cut.own(points[None]), "input_masks": logits[None, None]}
-            return self._model(cut.side)(image_embeddings=cut.features, multimask_output=False, **prompts).pred_masks[0, 0, 0].float()
+            return (
+                self._model(cut.side)(image_embeddings=cut.features, multimask_output=False, **prompts)
+                .pred_masks[0, 0, 0]
+                .float()
+            )
 
 
 def stability(logits: torch.Tensor) -> torch.Tensor:

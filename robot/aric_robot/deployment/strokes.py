@@ -78,11 +78,16 @@ class Striker:
             return posture.lean - 0.01 * yaw @ self._envelope.tip(self._park)[:3, 0]
 
         wedging = [int(seen.buries(transforms.apply(along, each.overhang)).sum()) for each in self._postures]
-        for wedged, posture in sorted(zip(wedging, self._postures, strict=True), key=lambda pair: (pair[0], preference(pair[1]))):
+        for wedged, posture in sorted(
+            zip(wedging, self._postures, strict=True), key=lambda pair: (pair[0], preference(pair[1]))
+        ):
             if seen.buries(transforms.apply(table_from_stroke, posture.skin)).any():
                 continue
             # Where the arm cannot lean as far as it should, it is enough that the pusher arrives first.
-            arrivals = [seen.buries(transforms.apply(along, points)).any(axis=1) for points in (posture.pusher, posture.overhang)]
+            arrivals = [
+                seen.buries(transforms.apply(along, points)).any(axis=1)
+                for points in (posture.pusher, posture.overhang)
+            ]
             if wedged > min(wedging) and (not arrivals[0].any() or arrivals[1].argmax() < arrivals[0].argmax()):
                 continue
             tallest = seen.at(transforms.apply(along, posture.pusher)).max()

@@ -66,7 +66,7 @@ def photograph(
     centre = (points.min(axis=0) + points.max(axis=0)) / 2
     distance = max(0.3, 2.9 * np.linalg.norm(points - centre, axis=1).max())
     tracer = RayTracer(lens, patterned_floor(seed), np.array([*random.uniform(-0.4, 0.4, 2), 1]))
-    solids, photos, eyes, labels = [(Solid(mesh, gloss), np.eye(4)) for mesh in meshes], [], [], []
+    solids, photos, eyes, labels = [(Solid(mesh, gloss), np.eye(4)) for mesh in meshes], list[Photo](), [], []
     folder.mkdir(parents=True, exist_ok=True)
     for elevation, count in rings:
         for azimuth in random.uniform(0, 7) + 2 * np.pi * np.arange(count) / count:

@@ -29,7 +29,7 @@ def write_turntable(path: Path, mesh: Mesh, vertices: Cloud) -> None:
         panels = np.ones((2, _SIDE**2, 3))
         panels[:, hit] = seen.colours * (0.85 + 0.3 * lit), _BARE * (0.25 + 0.85 * lit)
         frames.append(
-            Image.fromarray((255 * np.hstack(panels.reshape(2, _SIDE, _SIDE, 3)).clip(0, 1)).astype(np.uint8))
+            Image.fromarray((255 * np.hstack([*panels.reshape(2, _SIDE, _SIDE, 3)]).clip(0, 1)).astype(np.uint8))
         )
     with atomic_file(path) as scratch:
         frames[0].save(scratch, save_all=True, append_images=frames[1:], duration=140, loop=0, quality=80, method=0)

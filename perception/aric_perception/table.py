@@ -73,7 +73,7 @@ def level_plane(views: Sequence[View]) -> np.ndarray | None:
 
 
 def level_frame(plane: np.ndarray) -> np.ndarray:
-    """Returns `table_from_world`: the shortest turn that makes the plane's normal z, and a lift that puts it at zero."""
+    """Returns `table_from_world`: the shortest turn that makes the plane level, and a lift that puts it at zero."""
     normal, offset = plane[:3] / np.linalg.norm(plane[:3]), plane[3] / np.linalg.norm(plane[:3])
     axis = np.cross(normal, [0, 0, 1])
     axis = axis / np.linalg.norm(axis) if np.linalg.norm(axis) > 1e-9 else np.array([1.0, 0, 0])

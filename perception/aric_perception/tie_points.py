@@ -65,7 +65,7 @@ def match_views(views: Sequence[View]) -> Matches:
         )
         found.append((rays / np.linalg.norm(rays, axis=1, keepdims=True), looks))
     partners = neighbours(poses[:, :3, 3] - focus(poses), _PARTNERS, np.radians(4))
-    pairs, rays = [np.zeros((0, 2), int)], [np.zeros((0, 2, 3))]
+    pairs, paired = [np.zeros((0, 2), int)], [np.zeros((0, 2, 3))]
     for first, second in sorted(
         {tuple(sorted((view, int(other)))) for view, row in enumerate(partners) for other in row}
     ):
@@ -78,8 +78,8 @@ def match_views(views: Sequence[View]) -> Matches:
         distances[rows, best] = np.inf
         sure = mutual & (nearest < 0.8**2 * distances.min(axis=1))
         pairs.append(np.tile([first, second], (sure.sum(), 1)))
-        rays.append(np.stack([first_rays[sure], second_rays[best[sure]]], axis=1))
-    matches = Matches(np.vstack(pairs), np.vstack(rays))
+        paired.append(np.stack([first_rays[sure], second_rays[best[sure]]], axis=1))
+    matches = Matches(np.vstack(pairs), np.vstack(paired))
     return matches.only(np.abs(matches.errors(poses)[0]) < _GATE)
 
 

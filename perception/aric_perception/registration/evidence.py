@@ -119,7 +119,7 @@ def _likeness(ours: Cloud, theirs: Cloud) -> float:
         signs.append(np.column_stack([hue - hue.mean(axis=0), brightness - brightness[near].mean(axis=1)]).ravel())
     if min(np.std(signs, axis=1)) < 0.012:
         return np.nan
-    return float(np.corrcoef(*signs)[0, 1])
+    return float(np.corrcoef(np.array(signs))[0, 1])
 
 
 def _firmness(patch: Cloud) -> float:

@@ -189,7 +189,7 @@ def register(source: Cloud, target: Cloud, scales: bool = True, prior: Prior | N
 def register_files(
     source: PathLike, target: PathLike, same_scale: bool = False, max_shift: float | None = None, upright: bool = False
 ) -> Registration:
-    """Registers two PLY files. The last two arguments say how the object may have moved, in the frame that both share."""
+    """Registers two PLY files. `max_shift` and `upright` limit how the object moved, in a frame that both share."""
     if max_shift is not None and not max_shift > 0:
         raise InputError("--max_shift must be positive.")
     prior = Prior(np.eye(4), max_shift or np.inf, tilt=0.0 if upright else np.pi) if max_shift or upright else None

@@ -4,6 +4,7 @@ A pair is known by its length and three angles, whatever the pose. Each match of
 and how far to turn about its normal. One patch that both clouds hold is enough, so little overlap is needed.
 """
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -68,7 +69,7 @@ class PairTable:
         firsts = np.random.default_rng(0).permutation(len(source.points))[:asked]
         pairs, cells = _pairs(source, firsts, self._spacing), len(self._frames) * _TURN_BINS
         bounds, found = np.searchsorted(pairs.first, np.arange(0, len(firsts) + _BATCH, _BATCH)), []
-        for batch, (start, end) in enumerate(zip(bounds, bounds[1:], strict=False)):
+        for batch, (start, end) in enumerate(itertools.pairwise(bounds)):
             first, kind, turn = (field[start:end] for field in pairs)
             counts = np.minimum(self._counts[kind], _COMMONEST)
             rows = np.arange(counts.sum()) + np.repeat(self._starts[kind] - np.cumsum(counts) + counts, counts)

@@ -78,7 +78,7 @@ class _Votes:
     def solid(self, without: int | None = None, doubt: float = 0.17) -> np.ndarray:
         """Returns the nodes that many views hold, and few are against. It takes many views to outvote one."""
         votes = [vote for index, vote in self._votes.items() if index != without]
-        held, against = np.sum(votes, axis=0, dtype=np.uint8)
+        held, against = np.array(votes).sum(axis=0)
         inside = (against <= int(doubt * len(votes))) & (held > 0.4 * len(votes))
         if len(votes) < 4:  # so few views say little of its depth
             reach = (1 + 0.15 * len(votes)) * self._ball.radius
@@ -98,7 +98,7 @@ def _palette(rgb: np.ndarray, mask: np.ndarray) -> np.ndarray:
 
 
 def _overlap(a: np.ndarray, b: np.ndarray) -> float:
-    return np.count_nonzero(a & b) / max(np.count_nonzero(a | b), 1)
+    return float(np.count_nonzero(a & b) / (np.count_nonzero(a | b) or 1))
 
 
 def _box(mask: np.ndarray) -> np.ndarray:
@@ -108,7 +108,8 @@ def _box(mask: np.ndarray) -> np.ndarray:
 
 def _inner_points(mask: np.ndarray, count: int) -> np.ndarray:
     """Returns pixels that lie deep inside a mask, and apart."""
-    depth, points = cv2.distanceTransform(np.pad(mask, 1).view(np.uint8), cv2.DIST_L2, 3)[1:-1, 1:-1].copy(), []
+    depth = cv2.distanceTransform(np.pad(mask, 1).view(np.uint8), cv2.DIST_L2, 3)[1:-1, 1:-1].copy()
+    points: list[tuple[int, int]] = []
     for _ in range(count):
         _, deepest, _, point = cv2.minMaxLoc(depth)
         points.append(point if deepest > 1 or not points else points[0])
@@ -127,7 +128,7 @@ def _answer(
 
     def merit(index: int) -> float:
         mask = cut.mask(logits[index])
-        spill = np.count_nonzero(mask & ~expected) / max(np.count_nonzero(mask), 1)
+        spill = np.count_nonzero(mask & ~expected) / (np.count_nonzero(mask) or 1)
         likeness, own = np.sqrt(_palette(rgb, mask) * palette).sum(), float(quality[index] + stability(logits[index]))
         return (1.3 if sure else 0.7) * _overlap(mask, expected) + 0.4 * own + likeness - 0.5 * spill
 

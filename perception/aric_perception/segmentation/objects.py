@@ -41,7 +41,7 @@ def _explained(view: View, mask: np.ndarray, tracks: Sequence[Track]) -> bool:
 def _is_known(track: Track, tracks: Sequence[Track]) -> bool:
     """A mask may have grown into an object that was found before."""
     shared = [sum(np.count_nonzero(a & b) for a, b in zip(track.masks, other.masks, strict=True)) for other in tracks]
-    return sum(shared) > 0.5 * sum(map(np.count_nonzero, track.masks))
+    return bool(sum(shared) > 0.5 * sum(map(np.count_nonzero, track.masks)))
 
 
 def find_objects(

@@ -13,7 +13,7 @@ _IN_FRONT = 0.01
 def _bites(mask: np.ndarray, expected: np.ndarray) -> np.ndarray:
     """Returns the deepest pixels of the largest regions that were expected, and that the mask lacks."""
     lacking = (expected & ~mask).view(np.uint8)
-    depth, points = cv2.distanceTransform(lacking, cv2.DIST_L2, 3), []
+    depth, points = cv2.distanceTransform(lacking, cv2.DIST_L2, 3), list[tuple[int, int]]()
     while len(points) < _MOST_BITES and (found := cv2.minMaxLoc(depth))[1] > max(0.025 * np.sqrt(mask.sum()), 2):
         points.append(found[3])
         cv2.circle(depth, found[3], int(0.25 * np.sqrt(mask.sum())), 0, -1)

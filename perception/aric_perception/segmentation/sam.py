@@ -1,7 +1,7 @@
 """SAM 2 on square cut-outs of a photograph.
 
-It runs below its native 1024 pixels, on a cut-out that is rarely larger than that: up to four times quicker, and sharper
-than on the whole frame. The model's own video memory is not used, because the poses say where to look next.
+It runs below its native 1024 pixels, on a cut-out that is rarely larger than that: up to four times quicker, and
+sharper than on the whole frame. The model's video memory is not used, because the poses say where to look next.
 """
 
 from typing import Any, NamedTuple

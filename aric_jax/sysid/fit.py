@@ -20,7 +20,7 @@ _LIMITS = np.array([2.0, 0.8, 0.4, 0.4])
 _CLOUDS = (0.8, 0.6, 0.45, 0.35, 0.35)  # the candidates' spread in each round, over the prior's
 _CANDIDATES = 16
 _UNDETERMINED = 0.7  # of the prior's spread left
-_SLIPPERY = np.geomspace(0.01, 0.3, 24)
+_SLIPPERY = np.geomspace(0.004, 0.3, 32)
 _LEAST_GLIDE = 0.004  # how far an object must slide on, for its friction to be told from that
 _CLEARLY_BETTER = 0.8
 

@@ -16,7 +16,7 @@ from aric_jax.formats.files import write_text
 from aric_jax.formats.schema import read_values
 
 _EPISODES = 40
-_SLIPPERY = (0.012, 0.016)
+_SLIPPERY = (0.007, 0.009)
 SECOND_CELL = {
     "cameras": {
         "top": {

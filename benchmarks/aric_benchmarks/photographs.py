@@ -1,4 +1,4 @@
-"""Captures of known objects, by the virtual cell's ray tracer, and how far a reconstruction is from the truth."""
+"""Captures of known objects, by the virtual cell's ray tracer."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -6,12 +6,9 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from aric_perception.clouds import Cloud
-from aric_perception.geometry.meshes import Mesh
-from aric_robot.drivers.interfaces import Lens
-from aric_robot.virtual.raytracer import RayTracer, Solid, patterned_floor
 from PIL import Image
 from scipy import spatial
+from scipy.spatial.transform import Rotation
 
 from aric_jax.formats import transforms
 from aric_jax.formats.asset import Asset
@@ -19,6 +16,10 @@ from aric_jax.formats.camera import Intrinsics
 from aric_jax.formats.capture import Photo, write_capture
 from aric_jax.formats.textured_mesh import TexturedMesh
 from aric_jax.sim.catalogue import level
+from aric_perception.clouds import Cloud, estimate_normals
+from aric_perception.geometry.meshes import Mesh
+from aric_robot.drivers.interfaces import Lens
+from aric_robot.virtual.raytracer import Floor, RayTracer, Solid, patterned_floor
 
 LENS = Intrinsics(w=640, h=480, fl_x=560, fl_y=560, cx=320, cy=240)
 RINGS = ((48, 12), (25, 16), (70, 8))
@@ -26,7 +27,7 @@ RINGS = ((48, 12), (25, 16), (70, 8))
 POSE_NOISE = (0.0007, np.radians(0.15))
 
 _COLOUR_NOISE, _DEPTH_NOISE = 2.0, 0.0015
-_SAMPLES = 30_000
+_SCANNER_NOISE = 0.0002
 
 
 @dataclasses.dataclass(frozen=True)
@@ -107,44 +108,27 @@ def photograph(
     return Staged(folder, [Mesh(mesh.vertices, mesh.faces) for mesh in meshes], np.array(eyes), np.array(labels))
 
 
-def observed(mesh: Mesh, eyes: np.ndarray, blockers: Sequence[Mesh] = ()) -> tuple[Cloud, float]:
-    """Returns points on the surface that some eye sees, and their share of all of it."""
-    cloud, seen = mesh.sample(_SAMPLES), np.zeros(_SAMPLES, bool)
-    for eye in eyes:
-        rest = cloud.only(~seen)
-        seen[~seen] = np.all([each.facing(rest, eye, 2e-4) > 0 for each in (mesh, *blockers)], axis=0)
-    return cloud.only(seen), float(seen.mean())
-
-
-def chamfer(mesh: Mesh, truth: Mesh, eyes: np.ndarray) -> float:
-    """The mean of both directions' mean distances, between what the eyes see of each surface, after rigid alignment."""
-    ours, theirs, dense = observed(mesh, eyes)[0].points, observed(truth, eyes)[0].points, truth.sample(4 * _SAMPLES)
-    tree, truth_from_ours = spatial.KDTree(dense.points), np.eye(4)
-    for _ in range(6):
-        moved = transforms.apply(truth_from_ours, ours[::8])
-        near = dense.only(tree.query(moved)[1])
-        gaps = ((near.points - moved) * near.normals).sum(axis=1)
-        slopes = np.hstack([near.normals, np.cross(moved - moved.mean(axis=0), near.normals)])
-        weighted = slopes / np.maximum(np.abs(gaps), 5e-4)[:, None]
-        step = np.linalg.solve(weighted.T @ slopes + np.diag([1e3] * 3 + [10] * 3), weighted.T @ gaps)
-        middle = transforms.rigid(position=moved.mean(axis=0))
-        truth_from_ours = middle @ transforms.from_vector(step) @ transforms.inverse(middle) @ truth_from_ours
-    there, back = transforms.apply(truth_from_ours, ours), transforms.apply(transforms.inverse(truth_from_ours), theirs)
-    return float(truth.distances(there).mean() + mesh.distances(back).mean()) / 2
-
-
-def cavity_depths(mesh: Mesh, truth: Mesh) -> tuple[float, float]:
-    """Returns how far below the true rim both surfaces lie, straight down within 1 cm of the middle of the opening."""
-    top = truth.vertices[:, 2].max()
-    rim = truth.vertices[truth.vertices[:, 2] > top - 0.004]
-    middle = (rim.min(axis=0) + rim.max(axis=0)) / 2
-    origins = middle * [1, 1, 0] + np.insert(
-        np.mgrid[-0.01:0.0101:0.002, -0.01:0.0101:0.002].reshape(2, -1).T, 2, top + 0.1, 1
+def range_scan(mesh: TexturedMesh, side: np.ndarray, random: np.random.Generator) -> Cloud:
+    """Returns the coloured points, in a mesh's own frame, that a scanner sees of it from one side."""
+    centre, radius = (
+        (mesh.vertices.min(axis=0) + mesh.vertices.max(axis=0)) / 2,
+        np.linalg.norm(np.ptp(mesh.vertices, axis=0)) / 2,
     )
-    ours, theirs = (
-        np.minimum(each.ray_lengths(origins, np.array([0, 0, -1.0])) - 0.1, top).mean() for each in (mesh, truth)
+    above = transforms.rigid(np.diag([1, -1, -1]), (0, 0, 5 * radius))
+    turn = Rotation.align_vectors([0, 0, 1], side)[0].as_matrix()
+    pose = transforms.rigid(turn, [0, 0, radius] - turn @ centre)
+    tracer = RayTracer(
+        Lens(LENS, ()), Floor(np.zeros((2, 2, 3), np.uint8), 1), np.array([*random.uniform(-0.7, 0.7, 2), 1])
     )
-    return float(ours), float(theirs)
+    picture = tracer(above, [(Solid(mesh, 0.3), pose)])
+    rows, columns = np.nonzero(picture.solid)
+    depth = picture.depth[rows, columns] + random.normal(0, _SCANNER_NOISE, len(rows))
+    points = transforms.apply(
+        transforms.inverse(pose) @ above, LENS.rays(np.column_stack([columns, rows])) * depth[:, None]
+    )
+    colours = (picture.rgb[rows, columns] + random.normal(0, _COLOUR_NOISE, points.shape)).clip(0, 255) / 255
+    normals = estimate_normals(points)
+    return Cloud(points, normals * np.sign(normals @ side)[:, None], colours)
 
 
 def scattered(assets: Sequence[Asset], seed: int) -> list[TexturedMesh]:

@@ -2,7 +2,8 @@
 
 Example: aric bench throughput --data=data
 
-Benchmarks: import, success, tasks, learning, throughput, mjx, pushes, deploy. docs/benchmarks.md gives their methods.
+Benchmarks: import, success, tasks, learning, throughput, mjx, pushes, deploy, reconstruction and registration.
+docs/benchmarks.md gives their methods.
 """
 
 import importlib
@@ -23,6 +24,8 @@ _MODULES = {
     "tasks": "tasks",
     "pushes": "pushes",
     "deploy": "deployment",
+    "reconstruction": "reconstruction",
+    "registration": "registration",
 }
 
 

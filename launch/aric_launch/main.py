@@ -13,9 +13,9 @@ from types import ModuleType
 from typing import Any
 
 from absl import flags
-from aric_robot.faults import RobotFault
 
 from aric_jax.formats.errors import InputError, suggestion
+from aric_robot.faults import RobotFault
 
 COMMANDS = {
     "demo": "demo",

@@ -3,12 +3,12 @@
 import time
 
 import numpy as np
+
 from aric_benchmarks import plain_scene, sac_peers
 from aric_benchmarks.bench import open_bench
 from aric_benchmarks.mjx import _stock_push
 from aric_benchmarks.scripted import ScriptedHead
 from aric_benchmarks.workload import make_workload, median_error, push_env
-
 from aric_jax.learn.rollout import Rollout
 from aric_jax.learn.scores import EVALUATION, score
 

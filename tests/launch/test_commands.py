@@ -2,6 +2,7 @@ import subprocess
 import sys
 
 import pytest
+
 from aric_launch.demo import push_demo
 from aric_launch.main import COMMANDS
 from aric_launch.train import _overrides

@@ -3,12 +3,12 @@ import time
 
 import pytest
 import yaml
-from aric_robot.virtual.client import Staging, VirtualCell
 
 from aric_jax import export
 from aric_jax.assets.library import load_objects
 from aric_jax.formats.cell import cell_path
 from aric_jax.formats.schema import read_values
+from aric_robot.virtual.client import Staging, VirtualCell
 
 
 @pytest.fixture(scope="session")

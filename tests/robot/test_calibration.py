@@ -4,13 +4,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
-from aric_benchmarks.deployment import SECOND_CELL
-from aric_robot import calibrate, doctor, write_cell
 from scipy.spatial.transform import Rotation
 
+from aric_benchmarks.deployment import SECOND_CELL
 from aric_jax import InputError
 from aric_jax.formats import transforms
 from aric_jax.formats.cell import load_cell, read_cell
+from aric_robot import calibrate, doctor, write_cell
 
 FLANGE_FROM_CAMERA = transforms.from_vector([0.03, -0.08, 0.05, 0.2, -0.1, 1.5])
 

@@ -8,11 +8,11 @@ import types
 import cv2
 import numpy as np
 import pytest
+
+from aric_jax.formats.camera import Camera, Intrinsics
 from aric_robot import RobotFault
 from aric_robot.drivers.camera import Eye, undistorted
 from aric_robot.drivers.interfaces import Lens, Shot
-
-from aric_jax.formats.camera import Camera, Intrinsics
 
 
 @pytest.fixture

@@ -4,12 +4,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from aric_robot import RobotFault, deploy
 from PIL import Image
 
 from aric_jax import InputError, predict, train
 from aric_jax.formats.cell import cell_path
 from aric_jax.formats.schema import read_values
+from aric_robot import RobotFault, deploy
 
 CAMERAS = read_values(cell_path("virtual"))["cameras"]
 

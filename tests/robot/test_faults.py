@@ -8,13 +8,13 @@ import sys
 import imageio_ffmpeg
 import numpy as np
 import pytest
+
+from aric_jax.formats.cell import load_cell
+from aric_jax.learn.policy import Policy
 from aric_robot import RobotFault, deploy, open_lab
 from aric_robot.faults import Unsafe
 from aric_robot.operators import Console
 from aric_robot.safety.envelope import default_box
-
-from aric_jax.formats.cell import load_cell
-from aric_jax.learn.policy import Policy
 
 GOAL = (0.1, -0.4)
 

@@ -3,18 +3,18 @@ import dataclasses
 import mujoco
 import numpy as np
 import pytest
-from aric_robot import RobotFault, open_lab
-from aric_robot.faults import Unsafe
-from aric_robot.safety.body import Body
-from aric_robot.safety.envelope import Envelope
-from aric_robot.safety.heights import Heights
-from aric_robot.virtual.inside.model import make_model
 from scipy.spatial.transform import Rotation
 
 from aric_jax import InputError
 from aric_jax.formats import transforms
 from aric_jax.formats.cell import load_cell
 from aric_jax.sim import kinematics, robot_shapes
+from aric_robot import RobotFault, open_lab
+from aric_robot.faults import Unsafe
+from aric_robot.safety.body import Body
+from aric_robot.safety.envelope import Envelope
+from aric_robot.safety.heights import Heights
+from aric_robot.virtual.inside.model import make_model
 
 KEEP_OUT = [
     {"name": "post", "low": [0.15, -0.45, 0.0], "high": [0.16, -0.44, 0.6]},
@@ -177,3 +177,11 @@ def test_a_running_program_is_left_alone():
         with lab.robot() as second, pytest.raises(RobotFault, match="another program"):
             second.grip(0.1)
         first.grip(0.05)
+
+
+def test_a_height_map_is_empty_beyond_what_was_seen():
+    random = np.random.default_rng(0)
+    for point in random.uniform([-0.3, -0.3, 0.01], [0.3, 0.3, 0.2], (200, 3)):
+        heights = Heights.of(point[None])
+        assert heights.at(point) == pytest.approx(point[2])
+        assert not heights.at(point[:2] + np.array([[0.5, 0], [-0.5, 0], [0, 0.5], [0, -0.5]])).any()

@@ -2,6 +2,10 @@
 
 import numpy as np
 import pytest
+
+from aric_jax.assets.library import load_objects
+from aric_jax.formats import transforms
+from aric_jax.formats.cell import load_cell
 from aric_robot.calibration.bump import BumpCheck, TablePicture
 from aric_robot.deployment import tracking
 from aric_robot.deployment.planar_pose import GOOD_FIT, Model
@@ -10,10 +14,6 @@ from aric_robot.deployment.views import Look
 from aric_robot.drivers.interfaces import Lens, Shot
 from aric_robot.sight import CameraMoved, Empty, survey
 from aric_robot.virtual.raytracer import Floor, RayTracer, Solid, patterned_floor
-
-from aric_jax.assets.library import load_objects
-from aric_jax.formats import transforms
-from aric_jax.formats.cell import load_cell
 
 CELL = load_cell()
 LENS, NO_ROBOT = CELL.top_camera.lens, np.zeros((480, 640), bool)

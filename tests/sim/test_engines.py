@@ -2,9 +2,9 @@ import jax
 import mujoco
 import numpy as np
 import pytest
+
 from aric_benchmarks import plain_scene
 from aric_benchmarks.workload import clutter_workload, make_workload, median_error, push_env
-
 from aric_jax.assets.library import load_objects
 from aric_jax.sim import scene
 from aric_jax.sim.catalogue import starting_rests

@@ -10,15 +10,6 @@ from typing import Any
 
 import jinja2
 import numpy as np
-from aric_perception import models, pictures
-from aric_perception.clouds import write_cloud
-from aric_perception.completeness import DEFAULT, PRESETS, completeness
-from aric_perception.geometry import shape
-from aric_perception.geometry.surfels import SurfelSettings
-from aric_perception.scene import Scene, check_scale, prepare
-from aric_perception.segmentation import objects
-from aric_perception.segmentation.given import given_labels
-from aric_perception.segmentation.sam import Sam
 from PIL import Image
 from tqdm import tqdm
 
@@ -28,6 +19,15 @@ from aric_jax.formats.capture import Capture, read_capture
 from aric_jax.formats.errors import InputError, suggestion
 from aric_jax.formats.files import PathLike, absolute, atomic_file, write_text
 from aric_jax.formats.reconstruction import Built, Record, open_record, update_record
+from aric_perception import models, pictures
+from aric_perception.clouds import write_cloud
+from aric_perception.completeness import DEFAULT, PRESETS, completeness
+from aric_perception.geometry import shape
+from aric_perception.geometry.surfels import SurfelSettings
+from aric_perception.scene import Scene, check_scale, prepare
+from aric_perception.segmentation import objects
+from aric_perception.segmentation.given import given_labels
+from aric_perception.segmentation.sam import Sam
 
 _COLOURS = [0, 0, 0, *np.random.default_rng(1).integers(70, 256, 3 * 255).tolist()]
 

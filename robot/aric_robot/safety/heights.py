@@ -23,7 +23,8 @@ class Heights:
     def of(cls, points: np.ndarray) -> Self:
         if not len(points):
             return cls(np.zeros((1, 1), np.float32), np.zeros(2))
-        corner = points[:, :2].min(axis=0) - (_SPREAD + 1) * _CELL
+        # The border stays empty, since it stands for all that lies beyond.
+        corner = points[:, :2].min(axis=0) - (_SPREAD + 1.5) * _CELL
         cells = ((points[:, :2] - corner) / _CELL).astype(int)
         grid = np.zeros(cells.max(axis=0) + _SPREAD + 2, np.float32)
         np.maximum.at(grid, tuple(cells.T), points[:, 2].astype(np.float32))

@@ -83,7 +83,7 @@ def attempt(pair: Pair, random: np.random.Generator) -> dict[str, Any]:
         "name": pair.name,
         "seconds": between - began,
         "peer_seconds": time.perf_counter() - between,
-        "overlap": float(np.mean(spatial.KDTree(pair.target.points).query(points[::10])[0] < _OVERLAP_REACH)),
+        "overlap": float(np.mean(spatial.KDTree(pair.target.points).query(points)[0] < _OVERLAP_REACH)),
         "accepted": ours.accepted,
         "reason": ours.reason,
         "error": error(np.array(ours.target_from_source)),

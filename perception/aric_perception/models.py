@@ -11,6 +11,7 @@ from aric_jax.formats.errors import InputError
 from aric_perception.devices import device, tensor
 
 SAM = "facebook/sam2.1-hiera-tiny"
+DINO = "facebook/dinov2-small"
 
 _MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 

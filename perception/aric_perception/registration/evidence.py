@@ -5,13 +5,18 @@ import functools
 from typing import NamedTuple
 
 import numpy as np
-from scipy import spatial
+from scipy import linalg, spatial
 
+from aric_jax.formats import transforms
 from aric_perception.clouds import Cloud, unit
 from aric_perception.completeness import fibonacci_lattice
+from aric_perception.devices import tensor
+from aric_perception.registration import tones
 
 _DENSE, _PROBES, _COARSE = 40_000, 5000, 1000
 _ONE_SIDED = 0.55
+_PLAIN = 0.015
+_SLIP = 0.1
 
 
 class Evidence(NamedTuple):
@@ -23,21 +28,27 @@ class Evidence(NamedTuple):
     """The share that lies just in front of the other's surface, where that was seen to be empty."""
     colour: float
     """The correlation of the colours on the overlap; NaN if they are plain."""
-    firmness: float
-    """How far the overlap's weakest way to slide or turn moves it off the surface, over how far it moves."""
+    shared: Cloud
+    """The source's points that lie on the target."""
 
     @property
     def score(self) -> float:
         shape = self.overlap * self.tightness**2 - 3 * self.conflict
-        return shape if np.isnan(self.colour) else shape * (0.25 + max(self.colour, 0)) if shape > 0 else shape
+        return shape * tones.trust(0.5 if np.isnan(self.colour) else self.colour) if shape > 0 else shape
 
 
 class Surface:
-    """A cloud at the three densities that registration needs."""
+    """A cloud at the three densities that registration needs, with tones for colours."""
 
     def __init__(self, cloud: Cloud):
-        self.dense, _ = cloud.evenly(_DENSE)
-        self.probes, self.probe_spacing = self.dense.evenly(_PROBES)
+        dense, _ = cloud.evenly(_DENSE)
+        self.probes, self.probe_spacing = dense.evenly(_PROBES)
+        self.coloured = dense
+        self.is_plain = bool(self.probes.colours.std(axis=0).max() < 1e-6)
+        self.dense = dense._replace(colours=0 * dense.colours)
+        if not self.is_plain:
+            self.probes = tones.toned(self.probes)
+            self.dense = dense._replace(colours=tones.at(self.probes, dense.points))
         self.sample = self.dense.only(np.random.default_rng(0).permutation(len(self.dense.points))[:_PROBES])
         self.tree = spatial.KDTree(self.dense.points)
         distances, near = map(np.asarray, self.tree.query(self.dense.points[::8], 7))
@@ -104,27 +115,27 @@ def weigh(pose: np.ndarray, source: Surface, target: Surface, noise: float) -> E
     areas = np.array([source.area * scale**2, target.area])
     overlap, _, conflict = areas @ np.array([forth[:3], back[:3]]) / (2 * areas.min())
     ours, theirs = forth[3:]
-    return Evidence(float(overlap), (forth[1] + back[1]) / 2, float(conflict), _likeness(ours, theirs), _firmness(ours))
+    return Evidence(float(overlap), (forth[1] + back[1]) / 2, float(conflict), _likeness(ours, theirs), ours)
 
 
 def _likeness(ours: Cloud, theirs: Cloud) -> float:
-    """Compares hue and local contrast. Shading over large areas changes as an object turns, and is left out."""
-    if len(ours.points) < 50:
+    if len(ours.points) < 50 or min(each.colours.std(axis=0).max() for each in (ours, theirs)) < _PLAIN:
         return np.nan
-    near, signs = np.asarray(spatial.KDTree(ours.points).query(ours.points, 24)[1]), []
-    for colours in (ours.colours, theirs.colours):
-        logs = np.log(colours + 0.05)
-        brightness = logs.mean(axis=1)
-        hue = logs - brightness[:, None]
-        signs.append(np.column_stack([hue - hue.mean(axis=0), brightness - brightness[near].mean(axis=1)]).ravel())
-    if min(np.std(signs, axis=1)) < 0.012:
-        return np.nan
-    return float(np.corrcoef(np.array(signs))[0, 1])
+    return float(tones.likeness(tensor(ours.colours), tensor(theirs.colours), tensor(np.ones(len(ours.points)))))
 
 
-def _firmness(patch: Cloud) -> float:
-    if len(patch.points) < 20:
-        return 0.0
-    arms = (patch.points - patch.points.mean(axis=0)) / patch.radius
-    slopes = np.hstack([patch.normals, np.cross(arms, patch.normals)])
-    return float(np.sqrt(np.linalg.eigvalsh(slopes.T @ slopes / len(slopes))[0].clip(0)))
+def slips(patch: Cloud, scales: bool) -> list[np.ndarray]:
+    """Returns small motions, both ways, along the two directions in which a patch slides or turns most freely."""
+    middle, count = patch.points.mean(axis=0), 7 if scales else 6
+    arms = np.pad(patch.points - middle, [(0, 0), (0, 1)], constant_values=1)
+    twists = np.zeros((7, 4, 4))
+    twists[:3, :3, 3], twists[3:6, :3, :3], twists[6, :3, :3] = (
+        np.eye(3),
+        np.cross(np.eye(3)[:, None], np.eye(3)),
+        np.eye(3),
+    )
+    moves = np.einsum("tij,nj->tni", twists[:count, :3], arms)
+    off, along = (moves * patch.normals).sum(axis=2), moves.reshape(count, -1)
+    weakest = linalg.eigh(off @ off.T / len(arms), along @ along.T / len(arms) + 1e-9 * np.eye(count))[1].T[:2]
+    there, back = transforms.rigid(position=middle), transforms.rigid(position=-middle)
+    return [there @ linalg.expm(_SLIP * np.tensordot(way, twists[:count], 1)) @ back for way in (*weakest, *-weakest)]

@@ -9,8 +9,9 @@ from aric_jax.formats import transforms
 from aric_jax.formats.errors import InputError
 from aric_jax.formats.files import PathLike, absolute
 from aric_perception.clouds import Cloud, read_cloud
-from aric_perception.registration.evidence import Evidence, Surface, weigh
-from aric_perception.registration.settling import Nearest, settle, settle_all
+from aric_perception.registration import looks
+from aric_perception.registration.evidence import Evidence, Surface, slips, weigh
+from aric_perception.registration.settling import exact_goal, rough_goal, settle
 from aric_perception.registration.voting import PairTable
 
 _VOTERS = 1500  # points of the target
@@ -18,8 +19,8 @@ _SCALE_STEPS = 1.13 ** np.array([0, 1, -1, 2, -2])
 _LEAST_NOISE = 0.005  # this and the other lengths are in radii of the target
 _SAME = 0.08
 _FINALISTS = 10
-_LEAST_OVERLAP, _LEAST_TIGHTNESS, _MOST_CONFLICT = 0.06, 0.6, 0.12
-_LEAST_FIRMNESS, _LEAST_COLOUR = 0.06, 0.4
+_LEAST_OVERLAP, _LEAST_TIGHTNESS, _MOST_CONFLICT = 0.04, 0.6, 0.12
+_LEAST_COLOUR, _TELLING_COLOUR = 0.33, 0.7
 _RIVAL = 0.6
 
 
@@ -70,7 +71,10 @@ class _Search:
             Surface(target.moved(self._own_from_target)),
         )
         voters, self._spacing = self._target.probes.evenly(_VOTERS)
-        self._table, self._nearest = PairTable(voters, self._spacing), Nearest(self._target.dense, 0.25)
+        self._table = PairTable(voters, self._spacing)
+        self.is_coloured = toned = not (self._source.is_plain or self._target.is_plain)
+        self._rough = rough_goal(self._target.probes if toned else self._target.dense, 0.25, toned)
+        self._exact = exact_goal(self._target.dense, self._target.tree, self._target.spacing, toned)
         self._prior, self._centre = prior, source.points.mean(axis=0)
         self.candidates: list[_Candidate] = []
 
@@ -101,21 +105,35 @@ class _Search:
         """Adds the best alignments near one scale."""
         voters = self._source.probes.averaged(self._spacing / scale)
         poses = self._table.propose(voters.moved(_scaled(scale)), int(900 * effort)) @ _scaled(scale)
+        self._sift(poses, effort, scales)
+
+    def recognise(self, scales: bool) -> None:
+        """Adds the best alignments that the clouds' looks suggest."""
+        marks = [each.probes.evenly(_VOTERS)[0] for each in (self._source, self._target)]
+        poses = looks.propose(self._source.coloured, marks[0], self._target.coloured, marks[1])
+        if not scales:
+            poses = poses[np.abs(np.log(_scale(poses))) < 0.15]
+            poses[:, :3, :3] /= _scale(poses)[:, None, None]
+        self._sift(poses, 0.3, scales)
+
+    def _sift(self, poses: np.ndarray, effort: float, scales: bool) -> None:
         if self._prior:
             guess = self._own_from_target @ self._prior.target_from_source @ np.linalg.inv(self._own_from_source)
             poses = np.concatenate([guess[None], poses[self._plausible(poses)]])
         poses = poses[self._distinct(poses, int(600 * effort), 1.5 * _SAME)]
-        step, noise = self._spacing, self._noise(_scaled(scale))
+        step, noise = self._spacing, self._noise(poses[0] if len(poses) else np.eye(4))
         stages = (
             (500, [step, step, step / 2, step / 2], len(poses) // 3),
             (1500, [step / 2, step / 3] + [2 * noise] * 4, 40),
         )
         for points, widths, kept in stages:
+            if not len(poses):
+                return
             some = self._source.probes.only(
                 np.random.default_rng(0).permutation(len(self._source.probes.points))[:points]
             )
-            poses, fits = settle_all(poses, some, self._nearest, widths, scales)
-            sane = np.abs(np.log(_scale(poses).clip(1e-9) / scale)) < 0.2
+            before, (poses, fits) = _scale(poses), settle(poses, some, self._rough, widths, scales)
+            sane = np.abs(np.log(_scale(poses).clip(1e-9) / before)) < 0.2
             poses = poses[np.argsort(-fits * _scale(poses) ** 2 * sane)[: sane.sum()]]
             poses = poses[self._distinct(poses, max(kept, 10))]
         rough = [weigh(pose, self._source.sparse, self._target.sparse, 1.5 * noise).score for pose in poses]
@@ -123,9 +141,8 @@ class _Search:
             self._add(self._settled(pose, scales))
 
     def _settled(self, pose: np.ndarray, scales: bool, times: int = 1) -> np.ndarray:
-        target, noise = self._target, self._noise(pose)
-        widths = [2 * noise] * 2 * times + [noise] * 4 * times
-        return settle(pose, self._source.sample, target.dense, target.tree, widths, target.spacing, scales)
+        widths = self._noise(pose) * np.repeat([4, 2, 2], 2 * times)
+        return settle(pose[None], self._source.sample, self._exact, widths.tolist(), scales)[0][0]
 
     def _add(self, pose: np.ndarray) -> None:
         if self._plausible(pose[None])[0]:
@@ -145,6 +162,10 @@ class _Search:
             ):
                 self._add(free)
 
+    def is_sure(self) -> bool:
+        """Whether a longer search could find nothing better."""
+        return not self.doubt() and not self.candidates[0].evidence.colour < _TELLING_COLOUR
+
     def doubt(self) -> str | None:
         if not self.candidates:
             return "no alignment is as the prior allows"
@@ -157,9 +178,11 @@ class _Search:
             return "the surfaces lie near each other, but not on each other"
         if best.conflict > _MOST_CONFLICT * best.overlap:
             return "one cloud would lie where the other saw empty space"
-        if best.colour < _LEAST_COLOUR / 2:
+        if best.colour < _LEAST_COLOUR:
             return "the colours disagree"
-        if best.firmness < _LEAST_FIRMNESS and not best.colour > _LEAST_COLOUR:
+        pose = self.candidates[0].pose
+        slid = [slip @ pose for slip in slips(best.shared, abs(_scale(pose) - 1) > 1e-4)]
+        if max(weigh(each, self._source, self._target, self._noise(pose)).score for each in slid) > _RIVAL * best.score:
             return "the shared surface could slide or turn"
         if rivals and rivals[0].score > _RIVAL * best.score:
             return "another alignment fits nearly as well"
@@ -174,7 +197,10 @@ def register(source: Cloud, target: Cloud, scales: bool = True, prior: Prior | N
     if alike := not scales or 0.6 < ratio < 1 / 0.6:
         search.look(1.0, 1, scales=False)
         search.polish(scales)
-    if scales and search.doubt():
+    if search.is_coloured and not search.is_sure():
+        search.recognise(scales)
+        search.polish(scales)
+    if scales and not search.is_sure():
         for scale in ratio * _SCALE_STEPS:
             if not alike or abs(np.log(scale)) > 0.05:
                 search.look(scale, 0.15 if alike else 0.3, scales=True)

@@ -1,9 +1,9 @@
 """Finds the objects in one view with no prompt: the paper's FastSAM step."""
 
-import cv2
 import numpy as np
 import torch
 
+from aric_perception.segmentation.masks import solid
 from aric_perception.segmentation.placing import Placer
 from aric_perception.segmentation.sam import Sam, overlaps, stability
 from aric_perception.views import View
@@ -14,16 +14,6 @@ _SMALLEST, _LARGEST = 0.0006, 0.45  # shares of the image
 _LEAST_RELIEF = 0.25
 _SAME = 0.8
 _CUT_OFF = 0.2  # of a mask's outline, on the image's edge
-
-
-def solid(mask: np.ndarray) -> np.ndarray:
-    """Drops specks, and fills pinholes."""
-    for keep in (True, False):
-        _, labels, stats, _ = cv2.connectedComponentsWithStats((mask == keep).view(np.uint8))
-        small = stats[:, cv2.CC_STAT_AREA] < (0.02 if keep else 0.002) * mask.sum()
-        small[0] = False
-        mask = mask ^ small[labels]
-    return mask
 
 
 def _is_cut_off(mask: np.ndarray) -> bool:

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from aric_perception.geometry.hull import shadow
-from aric_perception.segmentation.discovery import solid
+from aric_perception.segmentation.masks import bounding_box, inner_points, overlap, solid
 from aric_perception.segmentation.occluders import occluders
 from aric_perception.segmentation.placing import Ball
 from aric_perception.segmentation.sam import CAREFUL, CutOut, Sam, stability
@@ -97,31 +97,11 @@ def _palette(rgb: np.ndarray, mask: np.ndarray) -> np.ndarray:
     return counts / max(counts.sum(), 1)
 
 
-def _overlap(a: np.ndarray, b: np.ndarray) -> float:
-    return float(np.count_nonzero(a & b) / (np.count_nonzero(a | b) or 1))
-
-
-def _box(mask: np.ndarray) -> np.ndarray:
-    x, y, width, height = cv2.boundingRect(mask.view(np.uint8))
-    return np.array([[x, y], [x + width, y + height]]) - 0.5
-
-
-def _inner_points(mask: np.ndarray, count: int) -> np.ndarray:
-    """Returns pixels that lie deep inside a mask, and apart."""
-    depth = cv2.distanceTransform(np.pad(mask, 1).view(np.uint8), cv2.DIST_L2, 3)[1:-1, 1:-1].copy()
-    points: list[tuple[int, int]] = []
-    for _ in range(count):
-        _, deepest, _, point = cv2.minMaxLoc(depth)
-        points.append(point if deepest > 1 or not points else points[0])
-        cv2.circle(depth, point, int(0.3 * np.sqrt(mask.sum())), 0, -1)
-    return np.array(points, float)
-
-
 def _answer(
     sam: Sam, cut: CutOut, rgb: np.ndarray, expected: np.ndarray, palette: np.ndarray, sure: bool
 ) -> torch.Tensor:
     """Returns the answer that is most like what is expected. Unless `sure`, that is only the most that it could be."""
-    box, points = _box(expected)[None], _inner_points(expected, 3)
+    box, points = bounding_box(expected)[None], inner_points(expected, 3)
     guesses = [sam.guess(cut, None, box), sam.guess(cut, points[None] if sure else points[:2, None])]
     guesses += [sam.guess(cut, points[None], box)] if sure else []
     logits, quality = (torch.cat([field.flatten(0, 1) for field in fields]) for fields in zip(*guesses, strict=True))
@@ -130,7 +110,7 @@ def _answer(
         mask = cut.mask(logits[index])
         spill = np.count_nonzero(mask & ~expected) / (np.count_nonzero(mask) or 1)
         likeness, own = np.sqrt(_palette(rgb, mask) * palette).sum(), float(quality[index] + stability(logits[index]))
-        return (1.3 if sure else 0.7) * _overlap(mask, expected) + 0.4 * own + likeness - 0.5 * spill
+        return (1.3 if sure else 0.7) * overlap(mask, expected) + 0.4 * own + likeness - 0.5 * spill
 
     return logits[max(range(len(logits)), key=merit)]
 
@@ -161,7 +141,7 @@ def follow(search: Search, home: int, mask: np.ndarray, ball: Ball) -> Track | N
         )
         if (expected := expected & ~search.taken[index]).sum() < 30:
             return np.nan
-        box = _box(expected)
+        box = bounding_box(expected)
         span = _CONTEXT * max(np.ptp(box, axis=0).max(), 48)
         cut = cuts.get(index)
         if cut is None or np.any(box[0] < cut.corner) or np.any(box[1] > cut.corner + cut.step * cut.side):
@@ -171,9 +151,9 @@ def follow(search: Search, home: int, mask: np.ndarray, ball: Ball) -> Track | N
         if sure and len(cuts) > 1 and stability(logits) < _STEADY:
             cut = sam.cut(views[index].rgb, box.mean(axis=0), 1.2 * span, CAREFUL)
             logits = _answer(sam, cut, views[index].rgb, expected, known, sure)
-            logits = sam.refined(cut, _inner_points(expected, 3), logits)
+            logits = sam.refined(cut, inner_points(expected, 3), logits)
         masks[index] = solid(cut.mask(logits))
-        return _overlap(masks[index], expected)
+        return overlap(masks[index], expected)
 
     order = _nearest_first(views, home, ball.centre)
     for count, index in enumerate(order, start=1):

@@ -14,6 +14,7 @@ from aric_perception.geometry.crops import Silhouette
 from aric_perception.geometry.hull import shadow
 from aric_perception.segmentation.discovery import clicked, discover
 from aric_perception.segmentation.following import Search, Track, follow
+from aric_perception.segmentation.parts import wholes
 from aric_perception.segmentation.placing import Placer
 from aric_perception.segmentation.sam import Sam
 from aric_perception.views import View
@@ -78,7 +79,7 @@ def find_objects(
                     continue
                 track = follow(search, home, mask, ball)
                 failures += not (track and keep(track))
-    return _labels(views, tracks)
+        return _labels(views, tracks if clicks else wholes(search, tracks))
 
 
 def _labels(views: Sequence[View], tracks: Sequence[Track]) -> list[np.ndarray]:

@@ -18,11 +18,18 @@ py_library(
 )
 
 py_library(
+    name = "aric_perception",
+    srcs = glob(["perception/aric_perception/**/*.py"]),
+    imports = ["perception"],
+    deps = [":aric_jax"],
+)
+
+py_library(
     name = "aric_robot",
     srcs = glob(["robot/aric_robot/**/*.py"]),
     data = glob(["robot/aric_robot/**/*.html", "robot/aric_robot/*.jinja"]),
     imports = ["robot"],
-    deps = [":aric_jax"],
+    deps = [":aric_perception"],
 )
 
 py_library(
@@ -34,7 +41,8 @@ py_library(
 
 py_library(
     name = "aric_launch",
-    srcs = glob(["launch/aric_launch/*.py"]),
+    srcs = glob(["launch/aric_launch/**/*.py"]),
+    data = glob(["launch/aric_launch/**/*.html"]),
     imports = ["launch"],
     deps = [
         ":aric_benchmarks",
@@ -60,5 +68,5 @@ py_binary(
         main = "tests/__main__.py",
         deps = [":aric_launch"],
     )
-    for area in ["assets", "benchmarks", "formats", "launch", "learn", "robot", "sim", "sysid", "tasks"]
+    for area in ["assets", "benchmarks", "formats", "launch", "learn", "perception", "robot", "sim", "sysid", "tasks"]
 ]

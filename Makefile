@@ -1,16 +1,24 @@
 PYTHON ?= python3
 VENV := .venv
 PIP := $(VENV)/bin/python -m pip install --quiet --constraint requirements.txt
+LIBRARIES := libegl1 libgl1 libusb-1.0-0
+AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo)
 
-.PHONY: demo test install check format requirements
+.PHONY: demo test install system check format requirements
 
 demo: $(VENV)/.core
 	$(VENV)/bin/aric demo
 
-test: install
+test: install system
 	$(VENV)/bin/pytest
 
 install: $(VENV)/.dev
+
+# Open3D needs these. Where they cannot be installed, they are named.
+system: install
+	@$(VENV)/bin/python -c 'import open3d' 2>/dev/null \
+	  || { $(AS_ROOT) apt-get update -qq; $(AS_ROOT) apt-get install -qqy $(LIBRARIES); } \
+	  || { echo "Install the system libraries that Open3D needs. On Debian they are: $(LIBRARIES)" >&2; exit 1; }
 
 check: install
 	$(VENV)/bin/ruff check .

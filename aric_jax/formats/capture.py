@@ -173,17 +173,16 @@ def focus(world_from_camera: np.ndarray) -> np.ndarray:
     return np.linalg.lstsq(across.sum(axis=0), np.einsum("vij,vj->i", across, eyes), rcond=1e-9)[0]
 
 
-def _aim(poses: np.ndarray) -> float:
-    """Returns the share of the cameras that look at their common focus, from around it."""
-    towards = focus(poses) - poses[:, :3, 3]
-    return float(np.mean(np.sum(towards * poses[:, :3, 2], axis=1) > 0.75 * np.linalg.norm(towards, axis=1)))
+def _surround(poses: np.ndarray) -> bool:
+    """Whether most of the cameras look at their common focus, from different sides."""
+    towards, axes = focus(poses) - poses[:, :3, 3], poses[:, :3, 2]
+    aimed = np.sum(towards * axes, axis=1) > 0.75 * np.linalg.norm(towards, axis=1)
+    return bool(aimed.mean() > 0.6 and np.linalg.norm(axes.mean(axis=0)) < np.cos(np.radians(12)))
 
 
 def _check_aim(capture: Capture) -> None:
     poses = np.array([photo.world_from_camera for photo in capture.photos])
-    if np.linalg.norm(poses[:, :3, 2].mean(axis=0)) > np.cos(np.radians(12)):
-        raise InputError(f"{capture.path}: all its cameras look the same way. Photograph the objects from all around.")
-    if _aim(poses) > 0.6:
+    if _surround(poses):
         return
     written = poses @ _OPENGL_FROM_OPENCV
     causes = {
@@ -195,8 +194,10 @@ def _check_aim(capture: Capture) -> None:
             transforms.inverse(written)
         ),
     }
-    cause = next((text for text, other in causes.items() if _aim(other) > 0.6), "Check the poses.")
-    raise InputError(f"{capture.path}: the cameras do not look at one place. {cause}")
+    cause = next(
+        (text for text, other in causes.items() if _surround(other)), "Check the poses, and photograph from all around."
+    )
+    raise InputError(f"{capture.path}: the cameras do not look at one place from several sides. {cause}")
 
 
 def write_capture(folder: Path, photos: Sequence[Photo], **more: Any) -> None:

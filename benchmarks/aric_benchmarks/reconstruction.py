@@ -1,6 +1,7 @@
 """`aric bench reconstruction`: meshes and masks against the truth, beside the visual hull and Open3D's TSDF."""
 
 import functools
+import itertools
 import shutil
 import time
 from collections.abc import Sequence
@@ -19,6 +20,8 @@ from aric_benchmarks.surfaces import cavity_depths, chamfer, observed
 from aric_jax.formats import transforms
 from aric_jax.formats.asset import Asset
 from aric_jax.formats.capture import read_capture
+from aric_perception.clouds import unit
+from aric_perception.completeness import PRESETS, completeness
 from aric_perception.geometry import shape
 from aric_perception.geometry.meshes import Mesh
 from aric_perception.scene import prepare
@@ -53,6 +56,7 @@ def run(bench: Bench) -> dict[str, Any]:
                 f"reconstruction-can-{name}", functools.partial(_real, bench, can, name, *flags)
             )
     assets = bench.assets(sorted(bench.ycb_masses()) if bench.data else ())
+    result["completeness"] = bench.row("completeness", functools.partial(_completeness, assets))
     order = np.random.default_rng(0).permutation(len(assets))
     groups = order[: min(4 * _SCENES, len(assets) // 4 * 4)].reshape(-1, 4)
     rows = [
@@ -130,6 +134,23 @@ def open3d_tsdf(views: Sequence[View], masks: Sequence[np.ndarray]) -> Mesh:
 def _real(bench: Bench, folder: Path, name: str, *flags: str) -> dict[str, Any]:
     eyes = np.array([photo.world_from_camera[:3, 3] for photo in read_capture(folder).photos])
     return _reconstructed(folder, bench.out / "reconstruction" / name, _mesh(folder / "truth.ply"), eyes, *flags)[0]
+
+
+def _completeness(assets: Sequence[Asset]) -> dict[str, Any]:
+    """How well each preset tracks the share of the true surface that 1 to 32 random views see."""
+    random, shares, scores = np.random.default_rng(0), [], {name: list[float]() for name in PRESETS}
+    for asset, count in itertools.product(assets, (1, 2, 4, 8, 32)):
+        mesh = Mesh(*photographs.standing(asset)[:2])
+        eyes = random.normal(size=(count, 3))
+        eyes[:, 2] = np.abs(eyes[:, 2]) * random.choice([1, 1, 1, -1], count, True) ** random.integers(2)
+        cloud, share = observed(mesh, eyes := mesh.vertices.mean(axis=0) + 0.4 * unit(eyes))
+        shares.append(share)
+        for name, constants in PRESETS.items():
+            scores[name].append(completeness(cloud, eyes, constants).score)
+    return {
+        name: {"correlation": np.corrcoef(own, shares)[0, 1], "error": np.abs(np.subtract(own, shares)).mean()}
+        for name, own in scores.items()
+    }
 
 
 def _scene(bench: Bench, assets: Sequence[Asset], seed: int) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Literal
 
 from aric_jax.formats.errors import InputError, require_extra
 from aric_jax.formats.files import PathLike, cache_folder
+from aric_perception.requirements import require_perception
 from aric_robot import EXTRA_MODULES
 from aric_robot.faults import RobotFault
 
@@ -53,6 +54,7 @@ def _finding(name: str, check: Callable[[], str]) -> Finding:
 def doctor(cell: PathLike | None = None) -> Checkup:
     checks = {"python": _python, "cache": _cache, "accelerator": _accelerator, "mujoco": _mujoco, "video": _video}
     findings = [_finding(name, check) for name, check in checks.items()]
+    findings.append(_finding("perception extra", _perception_extra))
     findings.append(_finding("robot extra", lambda: _robot_extra(needed=cell is not None)))
     if cell is not None and findings[-1].status == "ok":
         findings += _cell_findings(cell)
@@ -100,6 +102,16 @@ def _video() -> str:
     import imageio_ffmpeg
 
     return f"FFmpeg {imageio_ffmpeg.get_ffmpeg_version()}"
+
+
+def _perception_extra() -> str:
+    try:
+        require_perception()
+    except InputError as error:
+        raise _Note(f"To reconstruct objects: {error}") from None
+    from aric_perception.devices import device
+
+    return f"PyTorch {importlib.metadata.version('torch')} on {device().type}, with Open3D"
 
 
 def _robot_extra(needed: bool) -> str:

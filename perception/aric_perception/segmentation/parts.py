@@ -49,8 +49,8 @@ def wholes(search: Search, tracks: Sequence[Track]) -> list[Track]:
     merged, owner = dict(enumerate(tracks)), list(range(len(tracks)))
     for first, second in itertools.combinations(range(len(tracks)), 2):
         kept, gone = sorted((owner[first], owner[second]))
-        if kept != gone and _touch(tracks[first], tracks[second]):
-            if _oneness(search, merged[kept], merged[gone]) > _LEAST_SHARE:
-                merged[kept] = _joined(merged[kept], merged.pop(gone))
-                owner = [kept if each == gone else each for each in owner]
+        touching = kept != gone and _touch(tracks[first], tracks[second])
+        if touching and _oneness(search, merged[kept], merged[gone]) > _LEAST_SHARE:
+            merged[kept] = _joined(merged[kept], merged.pop(gone))
+            owner = [kept if each == gone else each for each in owner]
     return list(merged.values())

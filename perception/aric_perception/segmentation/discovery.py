@@ -3,14 +3,14 @@
 import numpy as np
 import torch
 
-from aric_perception.segmentation.masks import solid
+from aric_perception.segmentation.masks import bounding_box, inner_points, solid
 from aric_perception.segmentation.placing import Placer
 from aric_perception.segmentation.sam import Sam, overlaps, stability
-from aric_perception.views import View
+from aric_perception.views import View, spread_out
 
-_GRID = 18
+_PROMPTS = 128
 _LEAST_QUALITY, _LEAST_STABILITY = 0.6, 0.8
-_SMALLEST, _LARGEST = 0.0006, 0.45  # shares of the image
+_SMALLEST, _LARGEST = 0.0004, 0.45  # shares of the image
 _LEAST_RELIEF = 0.25
 _SAME = 0.8
 _CUT_OFF = 0.2  # of a mask's outline, on the image's edge
@@ -26,14 +26,14 @@ def _is_cut_off(mask: np.ndarray) -> bool:
     return bool(edge > _CUT_OFF * 4 * np.sqrt(mask.sum()))
 
 
-def _proposals(sam: Sam, view: View) -> list[tuple[np.ndarray, float]]:
-    size = np.array([view.lens.w, view.lens.h])
-    cut, pitch = sam.cut(view.rgb, size / 2 - 0.5, size.max()), size.max() / _GRID
-    axes = (np.arange((side % pitch + pitch) / 2, side, pitch) for side in size)
-    logits, quality = (
-        each.flatten(0, 1) for each in sam.guess(cut, np.stack(np.meshgrid(*axes), -1).reshape(-1, 1, 2))
-    )
-    share = (logits > 0).float().mean(dim=(1, 2)) * size.max() / size.min()
+def _proposals(sam: Sam, view: View, pixels: np.ndarray) -> list[tuple[np.ndarray, float]]:
+    if not len(pixels):
+        return []
+    size, prompts = np.array([view.lens.w, view.lens.h]), pixels[spread_out(pixels, _PROMPTS)]
+    span = np.clip(1.3 * np.ptp(pixels, axis=0).max(), size.max() / 3, size.max())
+    cut = sam.cut(view.rgb, (pixels.min(axis=0) + pixels.max(axis=0)) / 2, span)
+    logits, quality = (each.flatten(0, 1) for each in sam.guess(cut, prompts[:, None]))
+    share = (logits > 0).float().mean(dim=(1, 2)) * span**2 / size.prod()
     good = (
         (quality > _LEAST_QUALITY) & (stability(logits) > _LEAST_STABILITY) & (share > _SMALLEST) & (share < _LARGEST)
     )
@@ -52,7 +52,7 @@ def discover(sam: Sam, view: View, placer: Placer) -> list[np.ndarray]:
     """Returns masks that may be whole objects, the likeliest first. They may overlap."""
     raised = [
         (mask, quality, relief)
-        for mask, quality in _proposals(sam, view)
+        for mask, quality in _proposals(sam, view, placer.likely_pixels())
         if mask.any() and not _is_cut_off(mask) and (relief := placer.relief(mask)) > _LEAST_RELIEF
     ]
 
@@ -62,6 +62,19 @@ def discover(sam: Sam, view: View, placer: Placer) -> list[np.ndarray]:
         return float(np.log(mask.sum()) + 6 * quality + relief)
 
     return [raised[index][0] for index in sorted(range(len(raised)), key=promise, reverse=True)]
+
+
+def grown(sam: Sam, view: View, mask: np.ndarray, placer: Placer) -> np.ndarray:
+    """Returns the whole of which a mask is a part, as a handle is of a hammer, or else the mask.
+
+    SAM rates such a whole lower than its parts. But it draws it sharply, as it does not a pair of neighbours.
+    """
+    box = bounding_box(mask)
+    cut = sam.cut(view.rgb, box.mean(axis=0), 3 * np.ptp(box, axis=0).max())
+    logits, quality = (each.flatten(0, 1) for each in sam.guess(cut, inner_points(mask, 3)[:, None]))
+    answers = [solid(cut.mask(each)) for each in logits[(quality > 0.5) & (stability(logits) > _LEAST_STABILITY)]]
+    wholes = [each for each in answers if each[mask].mean() > 0.85 and each.sum() > 1.15 * mask.sum()]
+    return max([mask, *(each for each in wholes if placer.relief(each & ~mask) > 0.6)], key=np.count_nonzero)
 
 
 def clicked(sam: Sam, view: View, pixel: np.ndarray) -> np.ndarray:

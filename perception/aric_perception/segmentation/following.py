@@ -15,14 +15,14 @@ from aric_perception.geometry.hull import shadow
 from aric_perception.segmentation.masks import bounding_box, inner_points, overlap, solid
 from aric_perception.segmentation.occluders import occluders
 from aric_perception.segmentation.placing import Ball
-from aric_perception.segmentation.sam import CAREFUL, CutOut, Sam, stability
+from aric_perception.segmentation.sam import CAREFUL, QUICK, SMALL, CutOut, Sam, blur, stability
 from aric_perception.views import View
 
 _NODES = 44
 _ROOM = 1.7  # the grid's reach, in radii of the first guess
 _CONTEXT = 1.5  # a cut-out's side over the object's
 _TRIAL_VIEWS = 6
-_STEADY = 0.95
+_BLURRED, _DETAILED = 0.55, 180  # a smaller cut-out has no detail left for a closer look
 _SHADES = 8
 _AGREES = 0.6
 _MOST_SPILL = 0.15  # of a mask, outside what the other views allow
@@ -145,10 +145,10 @@ def follow(search: Search, home: int, mask: np.ndarray, ball: Ball) -> Track | N
         span = _CONTEXT * max(np.ptp(box, axis=0).max(), 48)
         cut = cuts.get(index)
         if cut is None or np.any(box[0] < cut.corner) or np.any(box[1] > cut.corner + cut.step * cut.side):
-            cut = cuts[index] = sam.cut(views[index].rgb, box.mean(axis=0), span)
+            cut = cuts[index] = sam.cut(views[index].rgb, box.mean(axis=0), span, QUICK if span > SMALL / 1.6 else SMALL)
         known = np.mean([palettes[each] for each in palettes if each != index or each == home], axis=0)
         logits = _answer(sam, cut, views[index].rgb, expected, known, sure)
-        if sure and len(cuts) > 1 and stability(logits) < _STEADY:
+        if sure and len(cuts) > 1 and span > _DETAILED and blur(logits) > _BLURRED:
             cut = sam.cut(views[index].rgb, box.mean(axis=0), 1.2 * span, CAREFUL)
             logits = _answer(sam, cut, views[index].rgb, expected, known, sure)
             logits = sam.refined(cut, inner_points(expected, 3), logits)

@@ -12,7 +12,7 @@ from aric_jax.formats.capture import FEWEST_VIEWS
 from aric_jax.formats.errors import InputError
 from aric_perception.geometry.crops import Silhouette
 from aric_perception.geometry.hull import shadow
-from aric_perception.segmentation.discovery import clicked, discover
+from aric_perception.segmentation.discovery import clicked, discover, grown
 from aric_perception.segmentation.following import Search, Track, follow
 from aric_perception.segmentation.parts import wholes
 from aric_perception.segmentation.placing import Placer
@@ -75,9 +75,12 @@ def find_objects(
                 if len(tracks) == MOST_OBJECTS or failures == _MOST_FAILURES:
                     _log.warning("The search for objects was cut short. Click on those that you want: --clicks.")
                     return _labels(views, tracks)
-                if _explained(views[home], mask, tracks) or not (ball := placer.ball(mask)):
+                if _explained(views[home], mask, tracks):
                     continue
-                track = follow(search, home, mask, ball)
+                whole = grown(sam, views[home], mask, placer) & ~search.taken[home]
+                if not whole.any() or not (ball := placer.ball(whole)):
+                    continue
+                track = follow(search, home, whole, ball)
                 failures += not (track and keep(track))
         return _labels(views, tracks if clicks else wholes(search, tracks))
 

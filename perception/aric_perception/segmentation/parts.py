@@ -8,12 +8,13 @@ from scipy import spatial
 
 from aric_perception.segmentation.following import Search, Track
 from aric_perception.segmentation.masks import bounding_box, inner_points, overlap
+from aric_perception.segmentation.sam import stability
 from aric_perception.views import spread_out
 
 _VIEWS = 6
 _CONTEXT = 1.6
 _SAME, _LEAST_QUALITY = 0.8, 0.5
-_LEAST_SHARE = 0.4
+_LEAST_SHARE = 0.2
 
 
 def _touch(a: Track, b: Track) -> bool:
@@ -32,7 +33,7 @@ def _oneness(search: Search, a: Track, b: Track) -> float:
         cut = search.sam.cut(search.views[index].rgb, box.mean(axis=0), _CONTEXT * np.ptp(box, axis=0).max())
         guesses = search.sam.guess(cut, np.array([inner_points(part, 1) for part in parts]))
         for logits, qualities, other in zip(*guesses, parts[::-1], strict=True):
-            masks = [cut.mask(each) for each in logits[qualities > _LEAST_QUALITY]]
+            masks = [cut.mask(each) for each in logits[(qualities > _LEAST_QUALITY) & (stability(logits) > _SAME)]]
             answers.append(any(overlap(mask, both) > _SAME and mask[other].mean() > _SAME for mask in masks))
     return float(np.mean(answers))
 

@@ -7,11 +7,14 @@ import cv2
 import numpy as np
 
 from aric_jax.formats.capture import focus
+from aric_perception.clouds import unit
 from aric_perception.views import View, neighbours
 
 _SAMPLES = 240
 _DIFFERENT = 22.0  # grey levels
-_LOWEST_OBJECT = 0.004
+_LOWEST_OBJECT = 0.005
+_GRID = 160
+_AROUND = 0.6  # how far from their focus objects may be, over the cameras' distance from it
 
 
 class Ball(NamedTuple):
@@ -46,20 +49,33 @@ class Placer:
         rays = self._home.rays(pixels)
         return self._home.eye + rays * ((height - self._home.eye[2]) / np.minimum(rays[:, 2:], -0.02))
 
-    def relief(self, mask: np.ndarray) -> float:
-        """Returns the share of a mask's rim that does not lie on the table. Without a known table it is 1."""
+    def raised(self, pixels: np.ndarray) -> np.ndarray:
+        """Marks the (n, 2) pixels that do not lie on the table. Without a known table, that is all."""
         if self._floor is None:
-            return 1.0
-        rim = mask & ~(cv2.erode(mask.view(np.uint8), np.ones((7, 7), np.uint8)) > 0)
-        pixels = _some(rim)
-        points = self._on_plane(pixels, self._floor)
-        if self._home.depth is not None and (depth := self._home.depth[*pixels[:, ::-1].T]).any():
-            heights = self._home.eye[2] + self._home.rays(pixels)[depth > 0, 2] * depth[depth > 0] - self._floor
-            return float(np.mean(heights > 2 * _LOWEST_OBJECT))
-        differences = self._differences(pixels, points[None])[:, 0]
+            return np.ones(len(pixels), bool)
+        if self._home.depth is not None:
+            depth = self._home.depth[*pixels[:, ::-1].T]
+            return (depth > 0) & (self._home.eye[2] + self._home.rays(pixels)[:, 2] * depth > self._floor + _LOWEST_OBJECT)
+        differences = self._differences(pixels, self._on_plane(pixels, self._floor)[None])[:, 0]
         seen = np.isfinite(differences).sum(axis=0)
         # A mark is hidden from some views by the objects, but a raised edge is elsewhere in nearly all.
-        return float(np.mean((differences > _DIFFERENT).sum(axis=0) > np.maximum(0.55 * seen, 1)))
+        return (differences > _DIFFERENT).sum(axis=0) > np.maximum(0.55 * seen, 1)
+
+    def relief(self, mask: np.ndarray) -> float:
+        """Returns the share of a mask's rim that does not lie on the table."""
+        rim = mask & ~(cv2.erode(mask.view(np.uint8), np.ones((7, 7), np.uint8)) > 0)
+        return float(self.raised(_some(rim)).mean())
+
+    def likely_pixels(self) -> np.ndarray:
+        """Returns a fine grid of the pixels at which something may stand, among what the cameras circle."""
+        home = self._home
+        pitch = max(home.lens.w, home.lens.h) // _GRID
+        shape = home.lens.h // pitch, home.lens.w // pitch
+        pixels = np.indices(shape)[::-1].reshape(2, -1).T * pitch + pitch // 2
+        rays, towards = unit(home.rays(pixels)), unit(self._focus - home.eye)
+        likely = self.raised(pixels) & (np.linalg.norm(np.cross(rays, towards), axis=1) < _AROUND)
+        likely = cv2.morphologyEx(likely.reshape(shape).view(np.uint8), cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))
+        return pixels[cv2.erode(likely, np.ones((2, 2), np.uint8)).ravel() > 0]
 
     def ball(self, mask: np.ndarray) -> Ball | None:
         """Returns roughly where the object is, or None if that is not among what the cameras circle."""
@@ -75,7 +91,7 @@ class Placer:
             cost = cost + 100 * ((heights < 0) | (heights > 3 * spread * depths + 0.02))
         depth = depths[cost.argmin()] * (1 + 0.3 * spread)
         centre = home.eye + depth * middle
-        return Ball(centre, float(spread * depth)) if np.linalg.norm(centre - self._focus) < 0.6 * reach else None
+        return Ball(centre, float(spread * depth)) if np.linalg.norm(centre - self._focus) < _AROUND * reach else None
 
 
 def _some(mask: np.ndarray) -> np.ndarray:

@@ -94,6 +94,8 @@ class Limits(Section):
     touch_speed: Speed = 0.05
     touch_force: Force = 10.0
     """An upward force that ends a descent."""
+    viewing_tilt: Annotated[float, pydantic.Field(ge=0, le=math.pi / 2)] = 1.2
+    """Of the hand from straight down, while a scan aims the wrist camera."""
     pushing: Annotated[Profile, with_defaults(**PUSHING.model_dump())] = PUSHING
     grasping: Annotated[Profile, with_defaults(**GRASPING.model_dump())] = GRASPING
 

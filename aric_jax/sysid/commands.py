@@ -51,6 +51,7 @@ def identify(
     pusher_radius: float,
     pusher_speed: float | None = None,
     physics: str = "auto",
+    fewest: int = _FEWEST_PUSHES,
 ) -> Identified:
     """Fits an asset to a push log, and stores the fit in it. Training then randomises around the fit.
 
@@ -60,10 +61,11 @@ def identify(
         pusher_radius: of the upright rod that pushed, in metres.
         pusher_speed: in metres a second; by default the log's own, or else 0.02.
         physics: "auto", "native", "mjx" or "warp".
+        fewest: a log with fewer pushes is refused. The fewer there are, the wider the fit's spreads stay.
     """
     asset, log = load_asset(object), read_push_log(absolute(pushes))
-    if log.after is None or len(log.after) < _FEWEST_PUSHES:
-        raise InputError(f"{absolute(pushes)} has too few pushes: a fit needs {_FEWEST_PUSHES}, and 50 are better.")
+    if log.after is None or len(log.after) < fewest:
+        raise InputError(f"{absolute(pushes)} has too few pushes: a fit needs {fewest}, and 50 are better.")
     pusher_speed = _speed(pusher_speed, log)
     unfitted = Replayer(asset, pusher_radius, pusher_speed, physics, on_pads=None)
     before = _mean_errors(_predict(unfitted, log), log.after)

@@ -22,6 +22,7 @@ COMMANDS = {
     "import": "import_mesh",
     "reconstruct": "reconstruct",
     "register": "register",
+    "scan": "scan",
     "asset": "asset",
     "train": "train",
     "eval": "evaluate",

@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from aric_jax.formats.errors import require_extra
+from aric_perception.requirements import require_perception
 from aric_robot.faults import RobotFault
 
 if TYPE_CHECKING:
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
     from aric_robot.checkup import doctor
     from aric_robot.deployment.deploy import deploy
     from aric_robot.lab import open_lab
+    from aric_robot.scanning.scan import reprocess, scan
     from aric_robot.virtual.client import VirtualCell
 
 _HOMES = {
@@ -19,12 +21,14 @@ _HOMES = {
     "write_cell": "cell_file",
     "doctor": "checkup",
     "deploy": "deployment.deploy",
+    "scan": "scanning.scan",
+    "reprocess": "scanning.scan",
     "open_lab": "lab",
     "VirtualCell": "virtual.client",
 }
 EXTRA_MODULES = ("cv2", "embreex", "rtde_control", "ruamel")
 
-__all__ = ["RobotFault", "VirtualCell", "calibrate", "deploy", "doctor", "open_lab", "write_cell"]
+__all__ = ["RobotFault", "VirtualCell", "calibrate", "deploy", "doctor", "open_lab", "reprocess", "scan", "write_cell"]
 
 
 def __getattr__(name: str) -> Any:
@@ -32,4 +36,6 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     if name != "doctor":
         require_extra("robot", *EXTRA_MODULES)
+    if name in ("scan", "reprocess"):
+        require_perception()
     return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

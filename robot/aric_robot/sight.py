@@ -16,11 +16,12 @@ from aric_jax.sim import kinematics
 from aric_robot.drivers.interfaces import Shot
 from aric_robot.faults import RobotFault
 from aric_robot.safety.body import Body
-from aric_robot.safety.heights import Heights
+from aric_robot.safety.heights import Clearing, Heights
 
 ROBOT_MARGIN = 0.012
 
 _AROUND = 0.2  # how far beyond the workspace things still matter
+_HEADROOM, _LOWEST_VIEW, _SIDE_ROOM = 0.04, 0.1, 0.035
 _LOWEST_OBJECT = 0.005
 _SMALLEST_AREA = 6e-5
 _WIDEST_HOLE = 4  # pixels
@@ -62,6 +63,15 @@ class Sight:
         if not self.has_depth:
             points[:, 2] = assumed
         return dataclasses.replace(Heights.of(points), seen_at=self.seen_at)
+
+    def clearing(self) -> Clearing | None:
+        """None without depth. Holes in the depth, and all beyond the frame, count as filled."""
+        if not self.has_depth:
+            return None
+        side = 2 * round(_SIDE_ROOM * self.lens.fl_x / self.table_from_camera[2, 3] * 1.3) + 1
+        free = cv2.erode(self.depth * ~self.robot, np.ones((side, side), np.uint8), borderValue=0) - _HEADROOM
+        lowest = max(self.points(self.mask)[:, 2].max(initial=0) + _HEADROOM, _LOWEST_VIEW)
+        return Clearing(float(lowest), transforms.inverse(self.table_from_camera), self.lens, free)
 
     def pixels(self, points: np.ndarray) -> np.ndarray:
         """Projects (n, 2) points on the table, or (n, 3) points."""

@@ -37,6 +37,10 @@ class Mesh:
     def area(self) -> float:
         return float(np.linalg.norm(self._face_areas, axis=1).sum())
 
+    @property
+    def volume(self) -> float:
+        return float((self.vertices[self.faces[:, 0]] * self._face_areas).sum() / 3)
+
     def cloud(self) -> Cloud:
         """Its vertices, in grey."""
         sums = [

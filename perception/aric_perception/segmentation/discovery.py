@@ -1,5 +1,6 @@
 """Finds the objects in one view with no prompt: the paper's FastSAM step."""
 
+import cv2
 import numpy as np
 import torch
 
@@ -29,7 +30,10 @@ def _is_cut_off(mask: np.ndarray) -> bool:
 def _proposals(sam: Sam, view: View, pixels: np.ndarray) -> list[tuple[np.ndarray, float]]:
     if not len(pixels):
         return []
-    size, prompts = np.array([view.lens.w, view.lens.h]), pixels[spread_out(pixels, _PROMPTS)]
+    size, prompts = (
+        np.array([view.lens.w, view.lens.h]),
+        pixels[spread_out(pixels, min(_PROMPTS, len(pixels) // 6 + 1))],
+    )
     span = np.clip(1.3 * np.ptp(pixels, axis=0).max(), size.max() / 3, size.max())
     cut = sam.cut(view.rgb, (pixels.min(axis=0) + pixels.max(axis=0)) / 2, span)
     logits, quality = (each.flatten(0, 1) for each in sam.guess(cut, prompts[:, None]))
@@ -48,11 +52,13 @@ def _proposals(sam: Sam, view: View, pixels: np.ndarray) -> list[tuple[np.ndarra
     return [(solid(cut.mask(logits[index])), float(quality[index])) for index in order[torch.tensor(kept)]]
 
 
-def discover(sam: Sam, view: View, placer: Placer) -> list[np.ndarray]:
-    """Returns masks that may be whole objects, the likeliest first. They may overlap."""
+def discover(sam: Sam, view: View, placer: Placer, taken: np.ndarray) -> list[np.ndarray]:
+    """Returns masks that may be whole objects, the likeliest first. They may overlap. `taken` is left alone."""
+    pixels = placer.likely_pixels()
+    pixels = pixels[cv2.dilate(taken.view(np.uint8), np.ones((13, 13), np.uint8))[*pixels[:, ::-1].T] == 0]
     raised = [
         (mask, quality, relief)
-        for mask, quality in _proposals(sam, view, placer.likely_pixels())
+        for mask, quality in _proposals(sam, view, pixels)
         if mask.any() and not _is_cut_off(mask) and (relief := placer.relief(mask)) > _LEAST_RELIEF
     ]
 

@@ -145,7 +145,9 @@ def follow(search: Search, home: int, mask: np.ndarray, ball: Ball) -> Track | N
         span = _CONTEXT * max(np.ptp(box, axis=0).max(), 48)
         cut = cuts.get(index)
         if cut is None or np.any(box[0] < cut.corner) or np.any(box[1] > cut.corner + cut.step * cut.side):
-            cut = cuts[index] = sam.cut(views[index].rgb, box.mean(axis=0), span, QUICK if span > SMALL / 1.6 else SMALL)
+            cut = cuts[index] = sam.cut(
+                views[index].rgb, box.mean(axis=0), span, QUICK if span > SMALL / 1.6 else SMALL
+            )
         known = np.mean([palettes[each] for each in palettes if each != index or each == home], axis=0)
         logits = _answer(sam, cut, views[index].rgb, expected, known, sure)
         if sure and len(cuts) > 1 and span > _DETAILED and blur(logits) > _BLURRED:

@@ -1,7 +1,7 @@
 """Every object's silhouette in every view: found by SAM 2, from clicks, or from the user's own masks."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import cv2
@@ -46,43 +46,54 @@ def _is_known(track: Track, tracks: Sequence[Track]) -> bool:
 
 
 def find_objects(
-    sam: Sam, views: Sequence[View], floor: float | None, clicks: Sequence[Click] = ()
+    sam: Sam,
+    views: Sequence[View],
+    floor: float | None,
+    clicks: Sequence[Click] = (),
+    known: Sequence[Track] = (),
+    wanted: Callable[[np.ndarray], bool] = lambda centre: True,
 ) -> list[np.ndarray]:
-    """Returns a label image for each view, in which 0 is the background. Objects are numbered in the order found."""
+    """Returns a label image for each view, in which 0 is the background. Objects are numbered in the order found.
+
+    The `known` ones come first, and are not looked for. Nor is one whose centre is not `wanted`.
+    """
     tracks: list[Track] = []
     with tqdm(desc="Segmenting", unit=" views", leave=False, disable=None) as progress:
         search = Search(sam, views, floor, [np.zeros(view.rgb.shape[:2], bool) for view in views], progress.update)
 
-        def keep(track: Track) -> bool:
-            if is_new := not _is_known(track, tracks):
-                tracks.append(track)
-                for taken, mask in zip(search.taken, track.masks, strict=True):
-                    taken |= mask
-            return is_new
+        def keep(track: Track) -> None:
+            tracks.append(track)
+            for taken, mask in zip(search.taken, track.masks, strict=True):
+                taken |= mask
 
+        for each in known:
+            keep(each)
         for click in clicks:
             mask = clicked(sam, views[click.view], click.pixel)
             ball = Placer(views, click.view, floor).ball(mask) if mask.any() else None
             if not (track := ball and follow(search, click.view, mask, ball)):
                 raise InputError(f"the other views do not show a standing object at the click {click.pixel.tolist()}.")
-            keep(track)
+            if not _is_known(track, tracks):
+                keep(track)
         # The steepest view shows what hides behind something in the first.
         homes = [] if clicks else [0, int(np.argmin([view.world_from_camera[2, 2] for view in views]))]
         failures = 0
         for home in dict.fromkeys(homes):
             placer = Placer(views, home, floor)
-            for mask in discover(sam, views[home], placer):
+            for mask in discover(sam, views[home], placer, search.taken[home]):
                 if len(tracks) == MOST_OBJECTS or failures == _MOST_FAILURES:
                     _log.warning("The search for objects was cut short. Click on those that you want: --clicks.")
                     return _labels(views, tracks)
                 if _explained(views[home], mask, tracks):
                     continue
                 whole = grown(sam, views[home], mask, placer) & ~search.taken[home]
-                if not whole.any() or not (ball := placer.ball(whole)):
+                if not whole.any() or not (ball := placer.ball(whole)) or not wanted(ball.centre):
                     continue
-                track = follow(search, home, whole, ball)
-                failures += not (track and keep(track))
-        return _labels(views, tracks if clicks else wholes(search, tracks))
+                if (track := follow(search, home, whole, ball)) and not _is_known(track, tracks):
+                    keep(track)
+                else:
+                    failures += 1
+        return _labels(views, tracks if clicks else [*known, *wholes(search, tracks[len(known) :])])
 
 
 def _labels(views: Sequence[View], tracks: Sequence[Track]) -> list[np.ndarray]:

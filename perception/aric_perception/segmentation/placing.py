@@ -55,7 +55,9 @@ class Placer:
             return np.ones(len(pixels), bool)
         if self._home.depth is not None:
             depth = self._home.depth[*pixels[:, ::-1].T]
-            return (depth > 0) & (self._home.eye[2] + self._home.rays(pixels)[:, 2] * depth > self._floor + _LOWEST_OBJECT)
+            return (depth > 0) & (
+                self._home.eye[2] + self._home.rays(pixels)[:, 2] * depth > self._floor + _LOWEST_OBJECT
+            )
         differences = self._differences(pixels, self._on_plane(pixels, self._floor)[None])[:, 0]
         seen = np.isfinite(differences).sum(axis=0)
         # A mark is hidden from some views by the objects, but a raised edge is elsewhere in nearly all.

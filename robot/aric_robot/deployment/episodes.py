@@ -70,7 +70,15 @@ def table_goal(cell: Cell, goal: np.ndarray) -> np.ndarray:
 
 
 class Runner:
-    def __init__(self, policy: Policy, wishes: Wishes, log: Log):
+    def __init__(
+        self,
+        policy: Policy,
+        wishes: Wishes,
+        log: Log,
+        on_push: Callable[[Look, np.ndarray, bool], None] = lambda *_: None,
+    ):
+        """`on_push` is told the look after each push, the push, and whether it was refused."""
+        self._on_push = on_push
         self._policy, self._pushing, self._wishes, self._log = policy, policy.pushing, wishes, log
         self._task, self._assets = policy.bundle.config.task, policy.bundle.setup.assets
         self._workspace = np.array(policy.pushing.view.cell.workspace.size)
@@ -153,13 +161,15 @@ class Runner:
         image = self._view(start.look, None)
         self._show("planned", "dry run", start, image, self._plan(striker, start.look, image, start.goal, False))
 
-    def run(self, station: Station, striker: Striker, number: int, start: Start, outcome: Outcome) -> None:
+    def run(
+        self, station: Station, striker: Striker, number: int, start: Start, outcome: Outcome, most: float = np.inf
+    ) -> None:
         """Fills in `outcome` as it goes, so that a fault loses nothing of it."""
         lens, folder = start.look.sight.lens, f"episodes/{number:03}"
         self._log.event("episode", number=number, video=f"{folder}/video.mp4", object=start.look.name)
         with self._log.video(f"{folder}/video.mp4", (lens.w, lens.h)) as film:
             try:
-                self._pushes(station, striker, folder, start, outcome, film)
+                self._pushes(station, striker, folder, start, outcome, film, most)
             finally:
                 station.robot.meanwhile = lambda: None
 
@@ -171,11 +181,15 @@ class Runner:
         start: Start,
         outcome: Outcome,
         film: Callable[[np.ndarray], None],
+        most: float,
     ) -> None:
         (look, goal), settings, refused = start, self._pushing.settings, False
         first = image = self._view(look, None)
         self._policy.reset()
-        while outcome.pushes < settings.limit and image[..., -2 if self._pushing.marks_target else slice(None)].any():
+        while (
+            outcome.pushes < min(settings.limit, most)
+            and image[..., -2 if self._pushing.marks_target else slice(None)].any()
+        ):
             outcome.pushes += 1
             caption, plan = f"push {outcome.pushes}", self._plan(striker, look, image, goal, refused)
             picture = self._show(f"{folder}/push-{outcome.pushes:02}", caption, Start(look, goal), image, plan)
@@ -197,6 +211,7 @@ class Runner:
             # A doubtful success is worth one more push, unless that would leave none to mend what it does.
             settled = ruling.success and (outcome.camera_success or outcome.pushes >= settings.limit - 1)
             outcome.camera_success = ruling.success
+            self._on_push(look, plan.push, refused)
             self._log.event("push", refused=refused, left_out=self._record(before, look, plan, refused))
             if ruling.surely_success or ruling.surely_failure or settled:
                 break

@@ -19,6 +19,11 @@ _TALLER_THAN_BLOCKS = 0.015
 _OVER_THE_EDGE = 0.03
 
 
+def recognised(sight: Sight, target: np.ndarray, asset: Asset, model: Model) -> Look:
+    matches = model.matches(sight, target) if target.any() else []
+    return Look(sight, target, asset, matches if matches and matches[0].misfit < GOOD_FIT else [])
+
+
 class Finder:
     def __init__(self, bundle: Bundle):
         self._assets, self._sweeps = bundle.setup.assets, isinstance(bundle.config.task, Scrubbing)
@@ -45,12 +50,11 @@ class Finder:
         return self._recognise(sight, tracking.follow(before.sight, before.target, sight, travel), before.asset)
 
     def _recognise(self, sight: Sight, target: np.ndarray, asset: Asset | None) -> Look:
-        if asset is None or not target.any():
-            return Look(sight, target, asset)
+        if asset is None:
+            return Look(sight, target)
         if id(asset) not in self._models:
             self._models[id(asset)] = Model.resting(asset)
-        matches = self._models[id(asset)].matches(sight, target)
-        return Look(sight, target, asset, matches if matches[0].misfit < GOOD_FIT else [])
+        return recognised(sight, target, asset, self._models[id(asset)])
 
     def _blocks(self, sight: Sight) -> np.ndarray:
         blobs = tracking.blobs(sight, sight.mask)

@@ -28,40 +28,48 @@ class Station:
         self.lab, self.robot, self.eye, self._bump_check = lab, robot, eye, bump_check
         self._empty: Empty | None = None
 
-    def prepare(self, pushing: Pushing) -> Striker:
-        """Parks the arm, and makes the hand ready to push."""
-        robot, operator, pusher = self.robot, self.lab.operator, pushing.pusher
+    def clear_hand(self, close: bool = True) -> np.ndarray:
+        """Parks the arm with nothing in its fingers, and returns its joints."""
+        robot = self.robot
         if robot.is_holding:
-            if not operator.confirm("The gripper holds something, and is about to let go of it. May it?"):
+            if not self.lab.operator.confirm("The gripper holds something, and is about to let go of it. May it?"):
                 raise RobotFault("the gripper keeps what it holds. Take that out, and start again.")
             robot.grip(min(robot.width + _RELEASE, 0.14))
         park = self._park()
         if not self.eye.camera.depth:
             self.learn_table()
-        holds = EDGE_FIRST
-        if isinstance(pusher, Tool):
-            operator.request(tool.instruction(pusher), "lay_tool")
-            holds = [tool.pick_up(robot, pusher, self.look(check_camera=True))]
-        elif robot.grip(0).holding:
+        if close and robot.grip(0).holding:
             raise RobotFault("the fingers cannot close: something is between them.")
-        park = self._park() if isinstance(pusher, Tool) else park
+        return park
+
+    def prepare(self, pushing: Pushing) -> Striker:
+        """Parks the arm, and makes the hand ready to push."""
+        robot, pusher = self.robot, pushing.pusher
+        park, holds = self.clear_hand(close=not isinstance(pusher, Tool)), EDGE_FIRST
+        if isinstance(pusher, Tool):
+            self.lab.operator.request(tool.instruction(pusher), "lay_tool")
+            holds = [tool.pick_up(robot, pusher, self.look(check_camera=True))]
+            park = self._park()
         return Striker(robot.envelope, robot.body, park, pushing, holds)
 
-    def imagine(self, pushing: Pushing) -> Striker:
-        """Returns what `prepare` would, and moves nothing."""
-        robot, pusher, cell = self.robot, pushing.pusher, self.lab.cell
-        joints = robot.state().joints
-        if parking.blocks_view(robot.envelope, robot.body, joints):
+    def imagine_park(self, body: Body) -> np.ndarray:
+        """Returns what `clear_hand` would, and moves nothing."""
+        envelope, joints = self.robot.envelope, self.robot.state().joints
+        if parking.blocks_view(envelope, self.robot.body, joints):
             raise InputError("the arm hides part of the workspace, and a dry run does not park it. Move it aside.")
         if not self.eye.camera.depth:
             self.learn_table()
+        return parking.find_park(envelope, body, envelope.reach(parking.raised(envelope, body, joints), joints))
+
+    def imagine(self, pushing: Pushing) -> Striker:
+        """Returns what `prepare` would, and moves nothing."""
+        envelope, pusher, cell = self.robot.envelope, pushing.pusher, self.lab.cell
         body, holds = Body(cell, [0]), EDGE_FIRST
         if isinstance(pusher, Tool):
             grasp = tool.plan_grasp(pusher, cell.fingertips.width)
             holds = grasp.holds()[:1]
-            body = Body(cell, [grasp.width], grasp.held(pusher, holds[0], robot.envelope.flange_from_tip).shape)
-        lifted = robot.envelope.reach(parking.raised(robot.envelope, body, joints), joints)
-        return Striker(robot.envelope, body, parking.find_park(robot.envelope, body, lifted), pushing, holds)
+            body = Body(cell, [grasp.width], grasp.held(pusher, holds[0], envelope.flange_from_tip).shape)
+        return Striker(envelope, body, self.imagine_park(body), pushing, holds)
 
     def _park(self) -> np.ndarray:
         robot = self.robot

@@ -65,6 +65,9 @@ class Striker:
                 _Posture(transforms.rigid(position=shift) @ pose, lean, points, points[is_pusher], overhang)
             )
 
+    def with_pushing(self, pushing: Pushing) -> "Striker":
+        return Striker(self._envelope, self._body, self._park, pushing, EDGE_FIRST)
+
     def plan(self, push: np.ndarray, seen: Heights, others: Heights) -> Stroke | None:
         """Returns None if the hand cannot come down there, would plough into `others`, or would break a limit."""
         table_from_stroke = transforms.rigid(position=(*push[:2], 0)) @ transforms.turned("z", push[2])

@@ -1,5 +1,6 @@
 """Decides whether a path is allowed. It touches no device, so planners may ask it anything."""
 
+import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from aric_jax.formats.robot import Box, Profile
 from aric_jax.sim import kinematics, robot_shapes
 from aric_robot.faults import Unsafe
 from aric_robot.safety.body import HAND, Balls, Body
-from aric_robot.safety.heights import Heights
+from aric_robot.safety.heights import Clearing, Heights
 
 STEP = 0.01
 """No part of the robot moves further than this between two checked poses. Keep-out boxes are this much larger."""
@@ -20,6 +21,7 @@ STEP = 0.01
 _MARGIN_AROUND_WORKSPACE = 0.2
 _BOX_MARGIN, _BOX_HEIGHT = 0.4, 1.0
 _MOUNT_RADIUS = 0.25
+_FOREARM = 3
 _JUMP = 0.25  # rad between neighbouring poses of a straight path
 _LARGEST_LINE_TURN = 1.0
 _SLACK = 5e-4  # how far a measured start may lie from where it was sent
@@ -66,12 +68,20 @@ class Envelope:
         self.cell, self.limits = cell, cell.limits
         self.table_from_world = transforms.inverse(cell.world_from_table)
         self.flange_from_tip = transforms.rigid(position=(0, 0, cell.robot.hand_length))
+        self._is_viewing = False
+        self._clearing: Clearing | None = None
         self._box = cell.limits.box or default_box(cell)
         self._keep_out = [(f"the keep-out box '{box.name}'", box.low, box.high) for box in cell.keep_out]
         for name, camera in cell.cameras.items():
             if camera.world_from_camera:
                 corners = robot_shapes.housing(camera).corners
                 self._keep_out.append((f"camera '{name}'", corners.min(axis=0), corners.max(axis=0)))
+
+    def viewing(self, clearing: Clearing | None) -> "Envelope":
+        """Returns the limits for aiming a wrist camera: the hand tilts further, and may enter the clearing."""
+        envelope = copy.copy(self)
+        envelope._is_viewing, envelope._clearing = True, clearing
+        return envelope
 
     def check_hand_is_known(self) -> None:
         for name, camera in self.cell.cameras.items():
@@ -140,11 +150,12 @@ class Envelope:
         self._check_room(body, frames, may_escape=True)
         tips = self.table_from_world @ frames[:, HAND] @ self.flange_from_tip
         tilt = np.arccos(np.clip(-tips[:, 2, 2], -1, 1))
-        if tilt.max() > max(profile.tilt, tilt[0]) + 0.005:
-            raise Unsafe(f"the hand would tilt by {tilt.max():.2f} rad, over the limit of {profile.tilt:g}.")
+        most_tilt = self.limits.viewing_tilt if self._is_viewing else profile.tilt
+        if tilt.max() > max(most_tilt, tilt[0]) + 0.005:
+            raise Unsafe(f"the hand would tilt by {tilt.max():.2f} rad, over the limit of {most_tilt:g}.")
 
         height = self.hand_height(body, joints)
-        low = height < self.cell.tallest_object
+        low = (height < self.cell.tallest_object) & (not self._is_viewing)
         descends = bool(np.any(low & (height < np.maximum.accumulate(height) - 2 * _SLACK)))
         if low.any():
             sideways = np.linalg.norm(tips[:, :2, 3] - tips[0, :2, 3], axis=1).max()
@@ -155,6 +166,13 @@ class Envelope:
                 raise Unsafe(f"the hand would be near the table {beyond[low].max():.2f} m outside the workspace.")
         turning = np.abs(np.diff(joints, axis=0)).max(axis=1)
         return Path(joints, bool(low.any()), descends, float((_moves(body, frames) / (turning + 1e-9)).max()))
+
+    def _check_clear(self, cover: Balls, points: np.ndarray) -> None:
+        centres = transforms.apply(self.table_from_world, points.reshape(-1, 3)).reshape(points.shape)
+        low = (centres[..., 2] - cover.radius < self.cell.tallest_object) & (cover.link >= _FOREARM)
+        radii = np.broadcast_to(cover.radius, low.shape)[low]
+        if low.any() and not (self._clearing and self._clearing.holds(centres[low], radii).all()):
+            raise Unsafe("the arm would be below the cell's tallest_object, where the camera has not seen it clear.")
 
     def _check_joints(self, joints: np.ndarray) -> None:
         outside = np.atleast_2d((joints < self.limits.lowest_joints) | (joints > self.limits.highest_joints))
@@ -178,6 +196,8 @@ class Envelope:
 
         cover = body.cover.only(body.cover.link >= 1)
         points = cover.placed(frames)
+        if self._is_viewing:
+            self._check_clear(cover, points)
         nearest, furthest = points.min(axis=(0, 1)) - 0.1, points.max(axis=(0, 1)) + 0.1
         for name, low, high in self._keep_out:
             if np.all(nearest < high) and np.all(furthest > low):

@@ -2,10 +2,13 @@
 
 import dataclasses
 import time
-from typing import Self
+from typing import NamedTuple, Self
 
 import cv2
 import numpy as np
+
+from aric_jax.formats import transforms
+from aric_jax.formats.camera import Intrinsics
 
 _CELL = 0.002
 _SPREAD = 2  # cells. The gaps between the robot's skin points, and between the camera's, are narrower.
@@ -38,3 +41,22 @@ class Heights:
     def buries(self, points: np.ndarray) -> np.ndarray:
         """Marks the (..., 3) points that lie in or beneath something."""
         return np.maximum(points[..., 2], 0) < self.at(points)
+
+
+class Clearing(NamedTuple):
+    """Room that a depth camera saw to be empty, above all that stands on the table."""
+
+    lowest: float
+    camera_from_table: np.ndarray
+    lens: Intrinsics
+    free: np.ndarray
+    """For each pixel, the depth up to which nothing is near its ray."""
+
+    def holds(self, centres: np.ndarray, radii: np.ndarray) -> np.ndarray:
+        """Marks the (n, 3) balls that lie in it."""
+        seen = transforms.apply(self.camera_from_table, centres)
+        pixels = self.lens.project(np.maximum(seen, [-np.inf, -np.inf, 1e-3])).round()
+        columns, rows = pixels.clip(0, [self.lens.w - 1, self.lens.h - 1]).astype(int).T
+        return (
+            (centres[:, 2] - radii > self.lowest) & (seen[:, 2] + radii < self.free[rows, columns]) & (seen[:, 2] > 0)
+        )

@@ -19,7 +19,7 @@ from aric_robot.faults import Mishap, RobotFault, Unsafe
 from aric_robot.operators import Operator
 from aric_robot.safety.body import Body
 from aric_robot.safety.envelope import Envelope, Path, rigid_target
-from aric_robot.safety.heights import Heights
+from aric_robot.safety.heights import Clearing, Heights
 
 SLOW_MOVES, SLOW_SHARE = 8, 0.3
 """The first moves of a connection run at this share of their speed."""
@@ -118,6 +118,15 @@ class Robot:
             yield
         finally:
             self.profile = previous
+
+    @contextlib.contextmanager
+    def viewing(self, clearing: Clearing | None) -> Iterator[None]:
+        """In this block the hand may tilt further, to aim a camera. It stays above the objects."""
+        previous, self.envelope = self.envelope, self.envelope.viewing(clearing)
+        try:
+            yield
+        finally:
+            self.envelope = previous
 
     def state(self) -> ArmState:
         with self._stopping():

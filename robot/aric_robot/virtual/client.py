@@ -104,6 +104,10 @@ class VirtualCell:
         """Returns what the cell itself has seen the robot do."""
         return dict(self.call("record"))
 
+    def exposures(self) -> list[dict[str, Any]]:
+        """For scoring: the true poses of the `camera` and the `things`, in the table frame, at each wrist frame."""
+        return list(self.call("exposures"))
+
     def close(self) -> None:
         if self._service:
             self._service.close()

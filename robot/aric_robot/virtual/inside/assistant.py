@@ -4,9 +4,11 @@ import asyncio
 from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy import spatial
 
 from aric_jax.formats import transforms
-from aric_jax.formats.asset import Asset
+from aric_jax.formats.asset import Asset, load_asset
+from aric_jax.formats.cell import Cell
 from aric_jax.formats.errors import InputError
 from aric_jax.formats.textured_mesh import TexturedMesh
 from aric_jax.sim import kinematics, robot_shapes
@@ -23,11 +25,37 @@ if TYPE_CHECKING:
 
 _PRINT_SCALE = 0.985  # printers shrink pages
 _TOUCH_ERROR = 0.0002
+_GAPS = (0.003, 0.04)
+
+
+def _scattered(cell: Cell, staging: Staging) -> list[tuple[Asset, np.ndarray]]:
+    """Lays the objects near each other, in resting poses that do not roll and are not too tall. Some nearly touch."""
+    from aric_jax.sim.catalogue import starting_rests  # loads JAX
+
+    random, assets = np.random.default_rng(staging.seed), list(map(load_asset, staging.objects))
+    for _ in range(200):
+        placed, taken = [], np.full((1, 2), 9.0)
+        for asset in assets:
+            rests = sorted(
+                starting_rests(asset, on_pads=False), key=lambda rest: bool(rest.height > cell.tallest_object)
+            )
+            rest = rests[random.integers(max(sum(each.height <= cell.tallest_object for each in rests), 1))]
+            pose = transforms.turned("z", random.uniform(0, 7)) @ transforms.from_pose(rest.pose)
+            outline, way = transforms.apply(pose, asset.collision.points)[:, :2], random.normal(size=2)
+            solid = np.vstack([outline * share for share in (1, 0.7, 0.4, 0.1)])
+            tree, gap = spatial.KDTree(taken), random.uniform(*_GAPS)
+            places = np.outer(np.arange(200) * 0.004, way / np.linalg.norm(way)) + random.uniform(-0.04, 0.04, 2)
+            place = next(each for each in places if np.min(tree.query(solid + each, distance_upper_bound=gap)[0]) > gap)
+            placed.append((asset, transforms.rigid(position=(*place, 0)) @ pose))
+            taken = np.vstack([taken, solid + place])
+        if np.all(np.abs(taken[1:]) < 0.45 * np.array(cell.workspace.size)):
+            return placed
+    raise InputError("the objects do not fit in its workspace.")
 
 
 class Assistant:
     ACTIONS = (
-        *("clear_table", "lay_out", "point", "lay_tool"),
+        *("clear_table", "lay_out", "scatter", "point", "lay_tool"),
         *("mount_board", "show_board", "remove_board", "touch_table", "move_away"),
     )
 
@@ -37,6 +65,10 @@ class Assistant:
         self._referee: Referee | None = None
         self._start: Start | None = None
         self._failed = False
+        self._scattered = (
+            [] if staging.task is not None or not staging.objects else _scattered(self._world.cell, staging)
+        )
+        self._parts = {asset.path: fine_parts(asset) for asset, _ in self._scattered}
         if staging.task is not None:
             from aric_robot.virtual.inside import referee  # loads JAX
 
@@ -68,6 +100,11 @@ class Assistant:
 
     async def clear_table(self) -> None:
         await self._set_table({}, self._random)
+
+    async def scatter(self) -> None:
+        """Puts down all of its objects, if it has no task."""
+        placed = {f"thing{index}": pair for index, pair in enumerate(self._scattered)}
+        await self._set_table(placed, np.random.default_rng(self._seed))
 
     async def lay_tool(self) -> None:
         from aric_jax.sim.pusher import Tool

@@ -10,6 +10,7 @@ import sys
 import threading
 import time
 import typing
+from collections import deque
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -38,7 +39,8 @@ _SETTLING_STEPS = 1500
 _REAL_TIME_AFTER_FAULT = 3.0
 _PUSHING_HEIGHT = 0.06
 _OVERCURRENT = 14
-_SERVICES = ("frame", "factory_lens", "score", "calibration_error", "inject", "record")
+_KEPT_EXPOSURES = 2000
+_SERVICES = ("frame", "factory_lens", "score", "calibration_error", "inject", "record", "exposures")
 
 
 class Server:
@@ -48,6 +50,7 @@ class Server:
         self._assistant = Assistant(self._controller, self._cameras, staging)
         self._wire = Wire(self._controller, self._gripper, self._on_input)
         self._armed: list[Fault | None] = [world.cell.virtual.fault] if world.cell.virtual.fault else []
+        self._exposures: deque[dict[str, Any]] = deque(maxlen=_KEPT_EXPOSURES)
         self._stepped, self._real_time_until, self._pushed = time.monotonic(), 0.0, 0.0
 
     def _is_low(self) -> bool:
@@ -138,7 +141,20 @@ class Server:
             await asyncio.sleep(0 if self._may_hurry() and not self._controller.is_busy else 0.002)
         if not self._controller.is_busy and not self._world.things_are_moving:
             self._assistant.watch()
-        return await asyncio.to_thread(self._cameras.expose, camera, *self._cameras.freeze_scene(camera))
+        moment, pose, scenery = self._cameras.freeze_scene(camera)
+        if self._cameras.cameras[camera].mount == "wrist":
+            world = self._world
+            things = [
+                world.pose(each.name) @ transforms.inverse(each.asset.collision.asset_from_body)
+                for each in world.things
+            ]
+            self._exposures.append(
+                {"camera": pose.tolist(), "things": [(world.table_from_world @ each).tolist() for each in things]}
+            )
+        return await asyncio.to_thread(self._cameras.expose, camera, moment, pose, scenery)
+
+    async def exposures(self) -> list[dict[str, Any]]:
+        return list(self._exposures)
 
     async def factory_lens(self, camera: str) -> Any:
         """Depth cameras know their own lenses. Plain ones do not."""

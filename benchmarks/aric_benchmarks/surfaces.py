@@ -21,9 +21,12 @@ def observed(mesh: Mesh, eyes: np.ndarray, blockers: Sequence[Mesh] = ()) -> tup
     return cloud.only(seen), float(seen.mean())
 
 
-def chamfer(mesh: Mesh, truth: Mesh, eyes: np.ndarray) -> float:
-    """The mean of both directions' mean distances, between what the eyes see of each surface, after rigid alignment."""
-    ours, theirs, dense = observed(mesh, eyes)[0].points, observed(truth, eyes)[0].points, truth.sample(4 * _SAMPLES)
+def chamfer(mesh: Mesh, truth: Mesh, eyes: np.ndarray | None = None) -> float:
+    """The mean of both directions' mean distances after rigid alignment: between what any eyes see, or else all."""
+    ours, theirs = (
+        (each.sample(_SAMPLES) if eyes is None else observed(each, eyes)[0]).points for each in (mesh, truth)
+    )
+    dense = truth.sample(4 * _SAMPLES)
     tree, truth_from_ours = spatial.KDTree(dense.points), np.eye(4)
     for _ in range(6):
         moved = transforms.apply(truth_from_ours, ours[::8])

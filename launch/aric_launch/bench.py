@@ -2,7 +2,7 @@
 
 Example: aric bench throughput --data=data
 
-Benchmarks: import, success, tasks, learning, throughput, mjx, pushes, deploy, reconstruction and registration.
+Benchmarks: import, success, tasks, learning, throughput, mjx, pushes, deploy, reconstruction, registration, scan.
 docs/benchmarks.md gives their methods.
 """
 
@@ -26,6 +26,7 @@ _MODULES = {
     "deploy": "deployment",
     "reconstruction": "reconstruction",
     "registration": "registration",
+    "scan": "scanning",
 }
 
 

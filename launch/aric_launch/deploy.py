@@ -22,6 +22,7 @@ def define(values: flags.FlagValues) -> None:
     flags.DEFINE_integer("seed", 0, "Chooses a virtual cell's episodes.", flag_values=values)
     common_flags.objects(values, "for a virtual cell's table, the policy's own")
     flags.DEFINE_list("others", [], "More objects for a virtual cell's table, in the way.", flag_values=values)
+    flags.DEFINE_string("tool", None, "A virtual cell's true tool. Default: the policy's own.", flag_values=values)
     flags.DEFINE_string("config", None, "The Python file of your own task, if it is one.", flag_values=values)
 
 
@@ -41,4 +42,5 @@ def run(values: flags.FlagValues, _: list[str]) -> Any:
         common_flags.chosen_objects(values),
         values.others,
         values.config,
+        tool=values.tool,
     )

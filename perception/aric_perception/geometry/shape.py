@@ -8,7 +8,7 @@ from scipy import spatial
 from torch.nn import functional
 
 from aric_perception.clouds import Cloud, joined
-from aric_perception.devices import tensor
+from aric_perception.devices import array, tensor
 from aric_perception.geometry import hull, stereo, tangency
 from aric_perception.geometry.crops import Crops, Silhouette
 from aric_perception.geometry.fusion import fuse
@@ -22,6 +22,7 @@ _LEEWAY = 0.005
 """How deep a few masks may cut, against all the others."""
 _SURFELS, _FINEST_SPACING = 24_000, 0.001
 _HALVE_FROM = 160
+_MEASURED = 0.003
 
 
 @dataclasses.dataclass(frozen=True)
@@ -82,6 +83,9 @@ def reconstruct_shape(outline: Outline, settings: SurfelSettings, tick: Callable
     start, witnesses = surface.painted(
         surface.sample(6 * _SURFELS).averaged(spacing), outline.views, outline.silhouettes
     )
+    if crops.depth is not None:  # the hull over a hollow that no depth reached is a guess
+        measured, expected = crops.sample(crops.depth[:, None], tensor(start.points), "nearest")
+        witnesses *= array(((measured[:, 0] - expected).abs() < _MEASURED).any(dim=0))
     seen = fit_surfels(start.only(witnesses > 0), spacing, crops, depths, settings, tick)
     gaps = np.asarray(spatial.KDTree(seen.points).query(start.points)[0]) > 1.5 * spacing
     return Shape(seen, start.only((witnesses == 0) | gaps), outline.floor)

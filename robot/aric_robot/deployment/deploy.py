@@ -69,6 +69,7 @@ def deploy(
     others: Sequence[PathLike] = (),
     config: PathLike | None = None,
     operator: Operator | None = None,
+    tool: PathLike | None = None,
 ) -> Deployment:
     """Runs a push policy. A fault stops the arm and raises `RobotFault`; the log and the report so far are kept.
 
@@ -86,19 +87,22 @@ def deploy(
         others: what a virtual cell puts beside it.
         config: the Python file of your own task, if the policy was trained on one.
         operator: who is asked; by default the console, or a virtual cell's script.
+        tool: what a virtual cell lays out as the tool; by default, the policy's own.
     """
     if not 0 < episodes <= MAX_EPISODES or seed < 0:
         raise InputError(f"--episodes must be from 1 to {MAX_EPISODES:,}, and --seed must not be negative.")
     enable_compile_cache()
     settings, log = load_cell(cell), Log(new_folder(out, "deploy"))
-    if not (rehearse or settings.robot.address == "virtual") and (objects or others):
-        raise InputError("--objects and --others say what a virtual cell puts on its table, and this cell is real.")
+    if not (rehearse or settings.robot.address == "virtual") and (objects or others or tool):
+        raise InputError("--objects, --others and --tool say what a virtual cell has at hand, and this cell is real.")
     Envelope(settings).check_hand_is_known()
     bundle = _bundle(policy, config)
     check_fit(bundle, settings)
     bundle = dataclasses.replace(bundle, setup=bundle.setup._replace(cell=settings))
     wishes = _wishes(bundle, object, goal)
     staging = _staging(bundle, wishes, objects, others, config, seed)
+    if tool is not None:
+        staging = staging.model_copy(update={"tool": load_objects([tool])[0].path})
     with open_lab(cell, staging, rehearse, operator) as lab:
         session = _Session(lab, Runner(Policy(bundle), wishes, log), lab.bump_check(settings.top_name), bundle, log)
         try:

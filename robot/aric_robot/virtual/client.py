@@ -31,6 +31,8 @@ class Staging(Section):
     others: tuple[Path, ...] = ()
     """These stand on the table too, and have no part in the task."""
     tool: Path | None = None
+    upright: bool = False
+    """Without a task, whether the objects are put down with their z axes up, or in any way."""
     seed: int = 0
 
 

@@ -30,7 +30,7 @@ _GAPS = (0.003, 0.04)
 
 def _scattered(cell: Cell, staging: Staging) -> list[tuple[Asset, np.ndarray]]:
     """Lays the objects near each other, in resting poses that do not roll and are not too tall. Some nearly touch."""
-    from aric_jax.sim.catalogue import starting_rests  # loads JAX
+    from aric_jax.sim.catalogue import make_rest, starting_rests  # loads JAX
 
     random, assets = np.random.default_rng(staging.seed), list(map(load_asset, staging.objects))
     for _ in range(200):
@@ -40,6 +40,10 @@ def _scattered(cell: Cell, staging: Staging) -> list[tuple[Asset, np.ndarray]]:
                 starting_rests(asset, on_pads=False), key=lambda rest: bool(rest.height > cell.tallest_object)
             )
             rest = rests[random.integers(max(sum(each.height <= cell.tallest_object for each in rests), 1))]
+            if staging.upright:
+                rest = make_rest(
+                    asset, min((each.down for each in asset.properties.resting_poses), key=lambda down: down[2]), False
+                )
             pose = transforms.turned("z", random.uniform(0, 7)) @ transforms.from_pose(rest.pose)
             outline, way = transforms.apply(pose, asset.collision.points)[:, :2], random.normal(size=2)
             solid = np.vstack([outline * share for share in (1, 0.7, 0.4, 0.1)])

@@ -12,7 +12,7 @@ from absl import flags
 
 from aric_jax.formats.errors import InputError, suggestion
 
-PIPELINES = ("push",)
+PIPELINES = ("push", "aric")
 
 _OBJECT, _MASS = "shoe", 0.2
 _STEPS = 50_000
@@ -34,13 +34,17 @@ class Demo:
 
 
 def define(values: flags.FlagValues) -> None:
-    flags.DEFINE_string("pipeline", "push", f"One of: {', '.join(PIPELINES)}.", flag_values=values)
+    flags.DEFINE_string("pipeline", "push", "push, or aric, which scans the objects first.", flag_values=values)
     flags.DEFINE_string("out", None, "A new or empty folder. Default: a new one under runs/.", flag_values=values)
 
 
-def run(values: flags.FlagValues, _: list[str]) -> Demo:
+def run(values: flags.FlagValues, _: list[str]) -> Any:
     if values.pipeline not in PIPELINES:
         raise InputError(f"unknown --pipeline={values.pipeline}. {suggestion(values.pipeline, PIPELINES)}")
+    if values.pipeline == "aric":
+        from aric_launch.pipelines.scan_to_push import scan_to_push
+
+        return scan_to_push(values.out)
     return push_demo(values.out)
 
 

@@ -23,7 +23,7 @@ def define(values: flags.FlagValues) -> None:
     flags.DEFINE_string(
         "table", None, "a,b,c,d of the plane ax + by + cz + d = 0. Default: find it.", flag_values=values
     )
-    flags.DEFINE_string("constants", None, "Of the completeness score: paper or authors_code.", flag_values=values)
+    flags.DEFINE_string("constants", None, "Of completeness: fitted, paper or authors_code.", flag_values=values)
     flags.DEFINE_string("sam", None, "Another SAM 2 model's name or folder.", flag_values=values)
     flags.DEFINE_integer("steps", None, "Of the surfels' optimisation.", flag_values=values)
 

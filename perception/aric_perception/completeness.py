@@ -25,10 +25,12 @@ class Constants(Section):
 
 
 PRESETS = {
+    "fitted": Constants(least_points=25, camera_radius=0.8),
     "paper": Constants(),
     "authors_code": Constants(least_points=8, point_radius=0.15, camera_radius=0.6),
 }
-DEFAULT = "paper"
+DEFAULT = "fitted"
+"""It tracks the share of the true surface that was seen best: see `aric bench reconstruction`."""
 
 
 class Completeness(NamedTuple):

@@ -64,7 +64,7 @@ def reconstruct(
         height: of the tallest object in metres, for a capture without a scale;
         scale: or the metres in one of its units.
         table: (a, b, c, d) with ax + by + cz + d = 0 on it, in the capture's units. By default it is looked for.
-        constants: of the completeness score: "paper" or "authors_code".
+        constants: of the completeness score: "fitted", "paper" or "authors_code".
         sam: a SAM 2 model's name on Hugging Face, or its folder.
         steps: of the surfels' optimisation.
     """

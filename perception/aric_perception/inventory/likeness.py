@@ -9,7 +9,7 @@ from scipy import spatial
 
 from aric_jax.formats import transforms
 from aric_perception.clouds import Cloud, joined
-from aric_perception.completeness import Completeness, completeness
+from aric_perception.completeness import PRESETS, Completeness, completeness
 from aric_perception.geometry.meshes import Mesh, poisson
 from aric_perception.geometry.shape import Shape, closed_mesh
 
@@ -31,7 +31,8 @@ class Likeness:
 
     @functools.cached_property
     def coverage(self) -> Completeness:
-        return completeness(self.seen, self.eyes)
+        """By the paper's constants. In the default ones, cameras hide the small gaps that a re-posing can fill."""
+        return completeness(self.seen, self.eyes, PRESETS["paper"])
 
     @property
     def centre(self) -> np.ndarray:

@@ -12,7 +12,7 @@ from aric_perception.views import View, spread_out
 _PROMPTS = 128
 _LEAST_QUALITY, _LEAST_STABILITY = 0.6, 0.8
 _SMALLEST, _LARGEST = 0.0004, 0.45  # shares of the image
-_LEAST_RELIEF = 0.25
+LEAST_RELIEF = 0.25
 _SAME = 0.8
 _CUT_OFF = 0.2  # of a mask's outline, on the image's edge
 
@@ -59,7 +59,7 @@ def discover(sam: Sam, view: View, placer: Placer, taken: np.ndarray) -> list[np
     raised = [
         (mask, quality, relief)
         for mask, quality in _proposals(sam, view, pixels)
-        if mask.any() and not _is_cut_off(mask) and (relief := placer.relief(mask)) > _LEAST_RELIEF
+        if mask.any() and not _is_cut_off(mask) and (relief := placer.relief(mask)) > LEAST_RELIEF
     ]
 
     def promise(index: int) -> float:

@@ -12,7 +12,7 @@ from aric_jax.formats.capture import FEWEST_VIEWS
 from aric_jax.formats.errors import InputError
 from aric_perception.geometry.crops import Silhouette
 from aric_perception.geometry.hull import shadow
-from aric_perception.segmentation.discovery import clicked, discover, grown
+from aric_perception.segmentation.discovery import LEAST_RELIEF, clicked, discover, grown
 from aric_perception.segmentation.following import Search, Track, follow
 from aric_perception.segmentation.parts import wholes
 from aric_perception.segmentation.placing import Placer
@@ -70,7 +70,7 @@ def find_objects(
             keep(each)
         for click in clicks:
             mask = clicked(sam, views[click.view], click.pixel)
-            ball = Placer(views, click.view, floor).ball(mask) if mask.any() else None
+            ball = Placer(views, click.view, floor, search.taken).ball(mask) if mask.any() else None
             if not (track := ball and follow(search, click.view, mask, ball)):
                 raise InputError(f"the other views do not show a standing object at the click {click.pixel.tolist()}.")
             if not _is_known(track, tracks):
@@ -79,12 +79,12 @@ def find_objects(
         homes = [] if clicks else [0, int(np.argmin([view.world_from_camera[2, 2] for view in views]))]
         failures = 0
         for home in dict.fromkeys(homes):
-            placer = Placer(views, home, floor)
+            placer = Placer(views, home, floor, search.taken)
             for mask in discover(sam, views[home], placer, search.taken[home]):
                 if len(tracks) == MOST_OBJECTS or failures == _MOST_FAILURES:
                     _log.warning("The search for objects was cut short. Click on those that you want: --clicks.")
                     return _labels(views, tracks)
-                if _explained(views[home], mask, tracks):
+                if _explained(views[home], mask, tracks) or placer.relief(mask) < LEAST_RELIEF:
                     continue
                 whole = grown(sam, views[home], mask, placer) & ~search.taken[home]
                 if not whole.any() or not (ball := placer.ball(whole)) or not wanted(ball.centre):
@@ -104,7 +104,10 @@ def _labels(views: Sequence[View], tracks: Sequence[Track]) -> list[np.ndarray]:
         for track in tracks:
             image[track.hidden[index]] = CLUTTER
         for number in np.argsort(distances)[::-1]:
-            image[tracks[number].masks[index]] = number + 1
+            if (mask := (track := tracks[number]).masks[index]).any():
+                image[mask] = number + 1
+            else:  # it was lost here, but still hides what is behind it
+                image[shadow(view, track.nodes, track.spacing)] = CLUTTER
     return labels
 
 

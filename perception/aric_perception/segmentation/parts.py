@@ -6,15 +6,16 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import spatial
 
+from aric_perception.geometry.hull import shadow
 from aric_perception.segmentation.following import Search, Track
 from aric_perception.segmentation.masks import bounding_box, inner_points, overlap
 from aric_perception.segmentation.sam import stability
-from aric_perception.views import spread_out
+from aric_perception.views import View, spread_out
 
 _VIEWS = 6
 _CONTEXT = 1.6
 _SAME, _LEAST_QUALITY = 0.8, 0.5
-_LEAST_SHARE = 0.2
+_LEAST_SHARE, _MINOR = 0.2, 0.3
 
 
 def _touch(a: Track, b: Track) -> bool:
@@ -38,11 +39,17 @@ def _oneness(search: Search, a: Track, b: Track) -> float:
     return float(np.mean(answers))
 
 
-def _joined(a: Track, b: Track) -> Track:
-    masks = [first | second for first, second in zip(a.masks, b.masks, strict=True)]
-    hidden = [(first | second) & ~mask for first, second, mask in zip(a.hidden, b.hidden, masks, strict=True)]
-    # Where one part was lost, the other alone would carve it away.
-    masks = [mask & first.any() & second.any() for mask, first, second in zip(masks, a.masks, b.masks, strict=True)]
+def _area(track: Track) -> int:
+    return int(sum(map(np.count_nonzero, track.masks)))
+
+
+def _joined(views: Sequence[View], a: Track, b: Track) -> Track:
+    """Where a part was lost it may still be, or the other's mask alone would carve it away."""
+    masks, hidden = [], []
+    for index, view in enumerate(views):
+        masks.append(a.masks[index] | b.masks[index])
+        lost = [shadow(view, each.nodes, 2 * each.spacing) for each in (a, b) if not each.masks[index].any()]
+        hidden.append(np.any([a.hidden[index], b.hidden[index], *lost], axis=0) & ~masks[-1])
     return Track(masks, hidden, np.vstack([a.nodes, b.nodes]), max(a.spacing, b.spacing), min(a.agreement, b.agreement))
 
 
@@ -51,7 +58,9 @@ def wholes(search: Search, tracks: Sequence[Track]) -> list[Track]:
     for first, second in itertools.combinations(range(len(tracks)), 2):
         kept, gone = sorted((owner[first], owner[second]))
         touching = kept != gone and _touch(tracks[first], tracks[second])
-        if touching and _oneness(search, merged[kept], merged[gone]) > _LEAST_SHARE:
-            merged[kept] = _joined(merged[kept], merged.pop(gone))
+        smaller, larger = sorted(_area(merged[each]) for each in (kept, gone))
+        # SAM seldom draws a thin shaft or a handle with the rest, and next to never a neighbour.
+        if touching and _oneness(search, merged[kept], merged[gone]) > _LEAST_SHARE * (smaller > _MINOR * larger):
+            merged[kept] = _joined(search.views, merged[kept], merged.pop(gone))
             owner = [kept if each == gone else each for each in owner]
     return list(merged.values())

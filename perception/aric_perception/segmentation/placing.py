@@ -23,11 +23,12 @@ class Ball(NamedTuple):
 
 
 class Placer:
-    def __init__(self, views: Sequence[View], home: int, floor: float | None):
-        """Masks are those of view `home`. `floor` is the table's height, if it is known."""
+    def __init__(self, views: Sequence[View], home: int, floor: float | None, taken: Sequence[np.ndarray]):
+        """Masks are those of view `home`. `floor` is the table's height, if it is known. `taken` pixels hide it."""
         poses = np.array([view.world_from_camera for view in views])
         self._home, self._floor, self._focus = views[home], floor, focus(poses)
-        self._others = [views[index] for index in neighbours(poses[:, :3, 3] - self._focus, 10, np.radians(6))[home]]
+        near = neighbours(poses[:, :3, 3] - self._focus, 10, np.radians(6))[home]
+        self._others, self._taken = [views[index] for index in near], [taken[index] for index in near]
         self._images = [
             cv2.GaussianBlur(view.rgb, (0, 0), view.lens.fl_x / 500) for view in (self._home, *self._others)
         ]
@@ -39,9 +40,10 @@ class Placer:
             return cv2.remap(image, where.astype(np.float32), None, cv2.INTER_LINEAR).astype(np.float32)
 
         own, rows = colours(self._images[0], pixels[None]), []
-        for view, image in zip(self._others, self._images[1:], strict=True):
+        for view, image, taken in zip(self._others, self._images[1:], self._taken, strict=True):
             where = view.project(points.reshape(-1, 3)).reshape(*points.shape[:2], 2)
             inside = np.all((where >= 0) & (where <= [view.lens.w - 1, view.lens.h - 1]), axis=-1)
+            inside[inside] = ~taken[*where[inside].round().astype(int)[:, ::-1].T]
             rows.append(np.where(inside, np.abs(colours(image, where) - own).max(axis=-1), np.nan))
         return np.array(rows)
 

@@ -54,8 +54,10 @@ class Mesh:
         points = np.einsum("nc,ncd->nd", random.dirichlet(np.ones(3), count), self.vertices[self.faces[face]])
         return Cloud(points, unit(self._face_areas[face]), np.full_like(points, 0.5))
 
-    def distances(self, points: np.ndarray) -> np.ndarray:
-        return self._scene.compute_distance(points.astype(np.float32)).numpy()
+    def distances(self, points: np.ndarray, signed: bool = False) -> np.ndarray:
+        """Signed ones are negative inside."""
+        measure = self._scene.compute_signed_distance if signed else self._scene.compute_distance
+        return measure(points.astype(np.float32)).numpy()
 
     def ray_lengths(self, origins: np.ndarray, directions: np.ndarray) -> np.ndarray:
         """In lengths of the directions, and infinite for a miss."""

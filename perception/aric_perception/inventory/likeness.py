@@ -14,6 +14,7 @@ from aric_perception.geometry.meshes import Mesh, poisson
 from aric_perception.geometry.shape import Shape, closed_mesh
 
 _MOST_POINTS, _FINEST = 50_000, 0.001
+_BEYOND, _A_PART = 0.004, 0.03
 _SLACK, _SUPERSEDED = 0.0005, 0.008
 
 
@@ -49,6 +50,10 @@ class Likeness:
         near = tree.query(np.hstack([cloud.points, turn * cloud.normals]), 2, eps=0.5)[1]
         return cloud._replace(colours=self.seen.colours[near].mean(axis=1))
 
+    def share_beyond(self, other: "Likeness") -> float:
+        """Returns how much of its seen surface lies well outside the other."""
+        return float(np.mean(other.mesh.distances(self.seen.points[::10], signed=True) > _BEYOND))
+
     def _still_guessed(self, other: "Likeness") -> Cloud:
         """A guess stands only where the other has no better one, and has not seen the surface."""
         whole = joined(other.seen, other.guessed)
@@ -63,4 +68,8 @@ class Likeness:
         spacing = max(np.sqrt(self.mesh.area / _MOST_POINTS), _FINEST)
         seen = joined(self.seen, other.seen).averaged(spacing)
         guessed = joined(self._still_guessed(other), other._still_guessed(self))
+        # If the masks of one missed a part, it does not bound the object, and its guesses are void.
+        if max(lacks := (other.share_beyond(self), self.share_beyond(other))) > _A_PART:
+            guessed = (self, other)[int(np.argmin(lacks))].guessed
+            guessed = guessed.only(np.asarray(spatial.KDTree(seen.points).query(guessed.points)[0]) > 2 * spacing)
         return Likeness(seen, guessed, poisson(joined(seen, guessed)), np.vstack([self.eyes, other.eyes]))

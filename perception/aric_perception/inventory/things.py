@@ -94,6 +94,13 @@ def update(
         if costs[row, column] < _MOST_UNLIKE:
             result[moved[row].number] = _updated(moved[row], sightings[column], surplus)
             new.remove(column)
+    placed = [
+        each.model.moved(each.table_from_model)
+        for each in result.values()
+        if each.table_from_model is not None and not each.is_lost
+    ]
     for column in sorted(new):
-        result[len(result) + 1] = _first(len(result) + 1, sightings[column], "found")
+        # The masks may have split off a part of a known thing.
+        if all(sightings[column].share_beyond(each) > 0.3 for each in placed):
+            result[len(result) + 1] = _first(len(result) + 1, sightings[column], "found")
     return list(result.values())

@@ -15,7 +15,7 @@ from aric_perception.views import View, spread_out
 _VIEWS = 6
 _CONTEXT = 1.6
 _SAME, _LEAST_QUALITY = 0.8, 0.5
-_LEAST_SHARE, _MINOR = 0.2, 0.3
+_LEAST_SHARE, _MINOR = 0.1, 0.3
 
 
 def _touch(a: Track, b: Track) -> bool:

@@ -21,7 +21,7 @@ from aric_robot.sight import Sight
 
 TOP = "top.npz"
 
-_FRUITLESS = 0.01
+_FRUITLESS = 0.04
 _MISSING_POINTS = 600
 
 _log = logging.getLogger(__name__)

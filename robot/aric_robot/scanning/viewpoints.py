@@ -8,6 +8,7 @@ import numpy as np
 
 from aric_jax.formats import transforms
 from aric_jax.formats.camera import Camera, Intrinsics
+from aric_jax.sim import kinematics
 from aric_perception.clouds import Cloud, unit
 from aric_perception.geometry.meshes import Mesh
 from aric_robot.faults import Unsafe
@@ -63,6 +64,13 @@ def cropped(lens: Intrinsics, window: tuple[slice, slice]) -> Intrinsics:
     return lens.model_copy(update=size | {"cx": float(lens.cx - columns.start), "cy": float(lens.cy - rows.start)})
 
 
+def _arm_hides(envelope: Envelope, body: Body, joints: np.ndarray, eye: np.ndarray, points: np.ndarray) -> bool:
+    arm = body.cover.only(body.cover.link < HAND)
+    centres, rays = arm.placed(envelope.table_from_world @ kinematics.link_frames(joints)) - eye, points - eye
+    along = (centres @ rays.T / (rays * rays).sum(axis=1)).clip(0.2, 1)
+    return bool(np.any(np.linalg.norm(centres[:, None] - along[..., None] * rays, axis=2) < arm.radius[:, None]))
+
+
 def reachable(envelope: Envelope, body: Body, camera: Camera, hub: np.ndarray, points: np.ndarray) -> list[Viewpoint]:
     """From each direction, returns the nearest view of all the (n, 3) points to which the arm can swing from `hub`."""
     lens, centre = (
@@ -90,6 +98,8 @@ def reachable(envelope: Envelope, body: Body, camera: Camera, hub: np.ndarray, p
                     joints = envelope.reach(
                         envelope.cell.world_from_table @ pose @ transforms.inverse(tip_from_camera), hub
                     )
+                    if _arm_hides(envelope, body, joints, pose[:3, 3], points[::8]):
+                        continue
                     envelope.check_pose(body, joints)
                     envelope.swing(body, envelope.limits.pushing, hub, joints)
                 except Unsafe:

@@ -30,6 +30,8 @@ class Round(Section):
     pushes: tuple[Push, ...] = ()
     views: int | None = None
     """None until the capture is whole."""
+    probing: bool = False
+    """Whether the pushes were only to tell the object's friction. No capture follows those."""
 
 
 class Record(Section):

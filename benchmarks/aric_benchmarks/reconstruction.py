@@ -120,15 +120,16 @@ def _single(bench: Bench, asset: Asset, seed: int) -> dict[str, Any]:
 
 
 def open3d_tsdf(views: Sequence[View], masks: Sequence[np.ndarray]) -> Mesh:
-    fusion, geometry = open3d.pipelines.integration, open3d.geometry
-    volume = fusion.ScalableTSDFVolume(_TSDF_VOXEL, 3 * _TSDF_VOXEL, fusion.TSDFVolumeColorType.RGB8)
+    core = open3d.core
+    grid = open3d.t.geometry.VoxelBlockGrid(("tsdf", "weight"), (core.float32,) * 2, (1, 1), _TSDF_VOXEL, 16, 5000)
     for view, mask in zip(views, masks, strict=True):
-        images = geometry.Image(view.rgb), geometry.Image((np.asarray(view.depth) * mask).astype(np.float32))
-        frame = geometry.RGBDImage.create_from_color_and_depth(*images, 1.0, 3.0, False)
-        lens = open3d.camera.PinholeCameraIntrinsic(view.lens.w, view.lens.h, view.lens.opencv)
-        volume.integrate(frame, lens, transforms.inverse(view.world_from_camera))
-    mesh = volume.extract_triangle_mesh()
-    return Mesh(np.asarray(mesh.vertices), np.asarray(mesh.triangles)).largest_piece()
+        depth = open3d.t.geometry.Image(core.Tensor((np.asarray(view.depth) * mask).astype(np.float32)))
+        frame = depth, core.Tensor(view.lens.opencv), core.Tensor(transforms.inverse(view.world_from_camera))
+        settings = {"depth_scale": 1.0, "trunc_voxel_multiplier": 3.0}
+        if mask.any():
+            grid.integrate(grid.compute_unique_block_coordinates(*frame, **settings), *frame, **settings)
+    mesh = grid.extract_triangle_mesh(weight_threshold=2.0)
+    return Mesh(mesh.vertex.positions.numpy().astype(float), mesh.triangle.indices.numpy()).largest_piece()
 
 
 def _real(bench: Bench, folder: Path, name: str, *flags: str) -> dict[str, Any]:

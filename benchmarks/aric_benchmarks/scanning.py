@@ -115,6 +115,8 @@ def score(
         {each.properties.name: list[dict[str, Any]]() for each in assets},
     )
     for number, end in enumerate(ends):
+        if folder.record.rounds[number].probing:
+            break
         things = [each for each in read_things(folder.things(number)) if not each.is_lost]
         for index, asset in enumerate(assets):
             truth, own = Mesh(*asset.visual[:2]), rows[asset.properties.name]

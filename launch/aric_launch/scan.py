@@ -10,7 +10,19 @@ from absl import flags
 from aric_jax.formats.errors import InputError
 from aric_launch import common_flags
 
-_OPTIONAL = ("seed", "policy", "threshold", "pushes", "reposings", "views", "tip", "dry_run", "rehearse", "sam")
+_OPTIONAL = (
+    "seed",
+    "policy",
+    "threshold",
+    "pushes",
+    "reposings",
+    "probes",
+    "views",
+    "tip",
+    "dry_run",
+    "rehearse",
+    "sam",
+)
 
 
 def define(values: flags.FlagValues) -> None:
@@ -18,8 +30,9 @@ def define(values: flags.FlagValues) -> None:
     common_flags.path(values, "out", "A new folder, or that of a scan to resume.")
     flags.DEFINE_string("policy", None, "A repose policy. Default: train one for this cell, once.", flag_values=values)
     flags.DEFINE_float("threshold", 0.92, "The completeness at which an object is left alone.", flag_values=values)
-    flags.DEFINE_integer("pushes", 40, "The most in all.", flag_values=values)
+    flags.DEFINE_integer("pushes", 60, "The most in all.", flag_values=values)
     flags.DEFINE_integer("reposings", 8, "The most rounds after the first.", flag_values=values)
+    flags.DEFINE_integer("probes", 3, "Last pushes at each object, to fit its friction.", flag_values=values)
     flags.DEFINE_integer("views", 20, "In each round.", flag_values=values)
     flags.DEFINE_bool("tip", True, "Tip slender, closed objects over; --notip does not.", flag_values=values)
     flags.DEFINE_bool("dry_run", False, "Move nothing, and draw the first round's views.", flag_values=values)

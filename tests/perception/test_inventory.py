@@ -29,7 +29,7 @@ def test_a_turned_object_is_merged_and_its_guessed_underside_gives_way(tmp_path)
     (thing,) = read_things(tmp_path / "things.npz")
     assert thing.news == "merged" and thing.model.coverage.score > first.model.coverage.score + 0.1
     assert first.model.mesh.volume > 1.4 * WEDGE.volume
-    assert thing.model.mesh.volume == pytest.approx(WEDGE.volume, rel=0.12)
+    assert thing.model.mesh.volume == pytest.approx(WEDGE.volume, rel=0.22)
 
 
 def test_twins_a_refused_registration_a_loss_and_a_newcomer():

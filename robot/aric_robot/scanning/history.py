@@ -15,7 +15,7 @@ from aric_perception.inventory.things import Thing, update
 from aric_perception.segmentation.sam import Sam
 from aric_robot.deployment import tracking
 from aric_robot.deployment.views import Look
-from aric_robot.scanning import overhead, tipping
+from aric_robot.scanning import overhead, probing, tipping
 from aric_robot.scanning.viewpoints import Missing
 from aric_robot.sight import Sight
 
@@ -42,7 +42,17 @@ class History:
     def things(self) -> list[Thing]:
         return self.states[-1] if self.states else []
 
+    @property
+    def captured(self) -> list[int]:
+        """The rounds that have a capture."""
+        return [
+            number
+            for number, each in enumerate(self.folder.record.rounds)
+            if each.views is not None and not each.probing
+        ]
+
     def _top(self, round: int) -> Sight:
+        round = max(each for each in self.captured if each <= round)
         return overhead.read_look(self.folder.capture(round) / TOP, self.folder.record.cell).sight
 
     def looks(self, round: int) -> list[Look]:
@@ -70,6 +80,9 @@ class History:
         for number, each in list(enumerate(self.folder.record.rounds))[len(self.states) :]:
             if each.views is None:
                 return
+            if each.probing:
+                self.states.append(self.things)
+                continue
             if not (path := self.folder.things(number)).is_file():
                 stored.write_things(path, self._process(number))
                 _log.info("Round %d: %s", number, "; ".join(map(_summary, stored.read_things(path))) or "no objects")
@@ -127,11 +140,19 @@ class History:
                 state[thing.number - 1].model.coverage.score - before.model.coverage.score,
             )
             for round, state in enumerate(self.states)
-            if (before := self.target(round)) and before.number == thing.number
+            if round in self.captured and (before := self.target(round)) and before.number == thing.number
         ]
 
     def may_tip(self, thing: Thing) -> bool:
         return not any(tipped for tipped, _ in self._tries(thing)) and tipping.may_tip(thing.sighting.mesh)
+
+    def unprobed(self) -> list[Thing]:
+        probed = [self.target(number) for number in range(len(self.states)) if number not in self.captured]
+        return [
+            each
+            for each in self.things
+            if probing.may_probe(each) and all(each.number != old.number for old in probed if old)
+        ]
 
     def next_target(self, threshold: float, tip: bool) -> Thing | None:
         """Returns the least complete object that the robot can still do something for."""

@@ -6,6 +6,7 @@ import json
 import logging
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -28,7 +29,7 @@ from aric_robot.deployment.station import Station
 from aric_robot.deployment.strokes import Striker
 from aric_robot.deployment.tracking import follow, top_surface
 from aric_robot.deployment.views import Look
-from aric_robot.scanning import overhead, tipping
+from aric_robot.scanning import overhead, probing, tipping
 from aric_robot.sight import Sight
 
 _log = logging.getLogger(__name__)
@@ -54,7 +55,7 @@ def repose_policy(policy: PathLike | None, cell: PathLike) -> Policy:
 class Reposer:
     def __init__(self, policy: Policy, station: Station, striker: Striker, folder: ScanFolder):
         self._station, self._striker, self._folder, self._pushing = station, striker, folder, policy.pushing
-        self._speed = policy.bundle.config.physics.pusher_speed
+        self._cell, self._speed = station.lab.cell, policy.bundle.config.physics.pusher_speed
         self._runner = Runner(policy, Wishes(None, None), Log(folder.path), self._record)
 
     def _record(self, after: Look, push: np.ndarray, refused: bool, tipped: bool = False) -> None:
@@ -66,28 +67,44 @@ class Reposer:
         end = top_surface(after.sight, after.target)[:, :2].mean(axis=0).tolist() if after.target.any() else None
         self._folder.update_round(pushes=[*rounds[-1].pushes, made], end=end)
 
-    def __call__(self, thing: Thing, things: Sequence[Thing], sight: Sight, most: int, tip: bool) -> None:
-        """Begins a round, and makes at most `most` pushes in it."""
-        look, number = Look(sight, overhead.owners(sight, things) == thing.number), len(self._folder.record.rounds)
-        overhead.write_look(self._folder.look(number, 0), look)
-        self._folder.begin_round(start=thing.sighting.centre[:2].tolist())
-        if look.target.any() and not (tip and self._tip(thing, look)):
-            _log.info("Re-posing %s", thing.name)
-            self._runner.run(self._station, self._striker, number, Start(look, np.zeros(2)), Outcome(), most)
+    def _begin(self, thing: Thing, things: Sequence[Thing], sight: Sight, **values: Any) -> Look:
+        look = Look(sight, overhead.owners(sight, things) == thing.number)
+        overhead.write_look(self._folder.look(len(self._folder.record.rounds), 0), look)
+        self._folder.begin_round(start=thing.sighting.centre[:2].tolist(), **values)
+        return look
 
-    def _tip(self, thing: Thing, look: Look) -> bool:
-        sight, cell, rod = look.sight, self._station.lab.cell, self._pushing.pusher
+    def repose(self, thing: Thing, things: Sequence[Thing], sight: Sight, most: int, tip: bool) -> None:
+        """Begins a round, and makes at most `most` pushes in it."""
+        number, look, rod = len(self._folder.record.rounds), self._begin(thing, things, sight), self._pushing.pusher
+        if not look.target.any():
+            return
         assert isinstance(rod, Rod)
-        seen, others = (sight.heights(mask, cell.tallest_object) for mask in (sight.mask, look.others))
-        for push, height in tipping.tips(thing.sighting.mesh, sight.points(look.others), cell):
+        for push, height in tipping.tips(thing.sighting.mesh, sight.points(look.others), self._cell) if tip else ():
             striker = self._striker.with_pushing(dataclasses.replace(self._pushing, pusher=rod._replace(bottom=height)))
-            if stroke := striker.plan(push, seen, others):
-                _log.info("Tipping %s over", thing.name)
-                landed = striker.strike(self._station.robot, stroke, seen, self._speed, lambda: None)
-                after, travel = (
-                    self._station.look(),
-                    self._pushing.settings.length * np.array([np.cos(push[2]), np.sin(push[2])]),
-                )
-                self._record(Look(after, follow(sight, look.target, after, travel)), push, not landed, tipped=True)
-                return True
-        return False
+            if self._push(striker, look, push, tipped=True):
+                return
+        _log.info("Re-posing %s", thing.name)
+        self._runner.run(self._station, self._striker, number, Start(look, np.zeros(2)), Outcome(), most)
+
+    def probe(self, thing: Thing, things: Sequence[Thing], sight: Sight, count: int) -> None:
+        """Begins a round of pushes from which to fit friction."""
+        look: Look | None = self._begin(thing, things, sight, probing=True, views=0)
+        for number in range(count):
+            if not (before := look) or not before.target.any():
+                return
+            own, others = (before.sight.points(mask)[:, :2] for mask in (before.target, before.others))
+            pushes = probing.probes(own, others, self._cell, self._pushing.settings.length, number)
+            look = next(filter(None, (self._push(self._striker, before, push) for push in pushes)), None)
+
+    def _push(self, striker: Striker, look: Look, push: np.ndarray, tipped: bool = False) -> Look | None:
+        """Returns the look after a push, or None if the arm cannot make it."""
+        seen, others = (look.sight.heights(mask, self._cell.tallest_object) for mask in (look.sight.mask, look.others))
+        if not (stroke := striker.plan(push, seen, others)):
+            return None
+        landed = striker.strike(self._station.robot, stroke, seen, self._speed, lambda: None)
+        sight, travel = (
+            self._station.look(),
+            self._pushing.settings.length * np.array([np.cos(push[2]), np.sin(push[2])]),
+        )
+        self._record(after := Look(sight, follow(look.sight, look.target, sight, travel)), push, not landed, tipped)
+        return after

@@ -66,11 +66,8 @@ def _fit(history: History, thing: Thing, asset: Asset) -> int:
         if (target := history.target(number)) and target.number == thing.number:
             looks = [recognised(look.sight, look.target, asset, model) for look in history.looks(number)]
             for before, after, push in zip(looks, looks[1:], round.pushes, strict=False):
-                if not (
-                    push.refused
-                    or push.tipping
-                    or isinstance(row := push_row(before, after, np.array(push.push), push.length), str)
-                ):
+                row = push_row(before, after, np.array(push.push), push.length)
+                if not (push.refused or push.tipping or isinstance(row, str)):
                     rows.append(row)
                     speed = push.speed
     if len(rows) <= (done := asset.properties.fit.pushes if asset.properties.fit else 0):
@@ -96,13 +93,14 @@ def _write_chart(path: Path, rows: list[dict[str, Any]]) -> None:
 
 def finish(history: History) -> Scan:
     folder, rows, skipped, news = history.folder, [], [], []
+    states = [history.states[number] for number in history.captured]
     for thing in history.things:
         try:
             asset = _asset(history, thing)
         except InputError as error:
             skipped.append(f"{thing.name}: {error}")
             continue
-        earlier = [state[thing.number - 1] if len(state) >= thing.number else None for state in history.states]
+        earlier = [state[thing.number - 1] if len(state) >= thing.number else None for state in states]
         news.append([each and each.news for each in earlier])
         rows.append(
             {
@@ -115,8 +113,8 @@ def finish(history: History) -> Scan:
         )
     if rows:
         _write_chart(folder.path / "details" / "rounds.png", rows)
-    result = Scan(rows, folder.pushes, len(history.states), skipped, folder.path / "report.html")
-    rounds = [(each, history.target(number)) for number, each in enumerate(folder.record.rounds[: len(history.states)])]
+    result = Scan(rows, folder.pushes, len(states), skipped, folder.path / "report.html")
+    rounds = [(number, folder.record.rounds[number], history.target(number)) for number in history.captured]
     template = jinja2.Template(Path(__file__).with_name("report.html").read_text(encoding="utf-8"), autoescape=True)
     write_text(
         folder.path / "report.html",

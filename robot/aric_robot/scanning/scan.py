@@ -19,6 +19,7 @@ from aric_jax.formats.scan import MARKER, ScanFolder
 from aric_jax.learn.compile_cache import enable_compile_cache
 from aric_jax.learn.policy import Policy
 from aric_perception import models
+from aric_perception.inventory.things import Thing
 from aric_perception.views import MOST_VIEWS
 from aric_robot.deployment.station import Station
 from aric_robot.deployment.views import Look
@@ -50,8 +51,9 @@ def scan(
     objects: Sequence[PathLike] | None = None,
     policy: PathLike | None = None,
     threshold: float = 0.92,
-    pushes: int = 40,
+    pushes: int = 60,
     reposings: int = 8,
+    probes: int = 3,
     views: int = 20,
     tip: bool = True,
     dry_run: bool = False,
@@ -70,6 +72,7 @@ def scan(
         threshold: the completeness at which an object is left alone.
         pushes: the most in all.
         reposings: the most rounds after the first.
+        probes: the pushes that each object gets at the end, to fit its friction.
         views: of the wrist camera, in each round.
         tip: whether slender, closed objects may be tipped over.
         dry_run: moves nothing, and draws the first round's views.
@@ -77,10 +80,10 @@ def scan(
         sam: a SAM 2 model's name on Hugging Face, or its folder.
         operator: who is asked; by default the console, or a virtual cell's script.
     """
-    if not (0 <= threshold <= 1 and min(seed, pushes, reposings) >= 0 and FEWEST_VIEWS <= views <= MOST_VIEWS):
+    if not (0 <= threshold <= 1 and min(seed, pushes, reposings, probes) >= 0 and FEWEST_VIEWS <= views <= MOST_VIEWS):
         raise InputError(
-            f"--threshold must be from 0 to 1, and --views from {FEWEST_VIEWS} to {MOST_VIEWS}. --seed, --pushes and "
-            "--reposings must not be negative."
+            f"--threshold must be from 0 to 1, and --views from {FEWEST_VIEWS} to {MOST_VIEWS}. --seed, --pushes, "
+            "--reposings and --probes must not be negative."
         )
     enable_compile_cache()
     settings = load_cell(cell)
@@ -91,7 +94,7 @@ def scan(
     assets = load_objects(BUILT_IN_OBJECTS if objects is None else objects) if is_virtual and objects != [] else []
     history = History(ScanFolder(absolute(out), settings, is_virtual), sam)
     history.catch_up()
-    session = _Session(history, threshold, pushes, reposings, views, tip)
+    session = _Session(history, threshold, pushes, reposings, probes, views, tip)
     if session.is_done() and not dry_run:
         return finish(history)
     if not dry_run:
@@ -125,6 +128,7 @@ class _Session:
     threshold: float
     pushes: int
     reposings: int
+    probes: int
     views: int
     tip: bool
 
@@ -132,27 +136,38 @@ class _Session:
         rounds = self.history.folder.record.rounds
         return not rounds or rounds[-1].views is None
 
-    def is_done(self) -> bool:
-        folder = self.history.folder
-        spent = (
-            folder.pushes >= self.pushes
-            or sum(each.start is not None for each in folder.record.rounds) >= self.reposings
+    @property
+    def _pushes_left(self) -> int:
+        return self.pushes - self.history.folder.pushes
+
+    def _next_target(self) -> Thing | None:
+        made = sum(each.start is not None and not each.probing for each in self.history.folder.record.rounds)
+        return (
+            self.history.next_target(self.threshold, self.tip)
+            if self._pushes_left > 0 and made < self.reposings
+            else None
         )
-        return not self._owes_capture() and (spent or not self.history.next_target(self.threshold, self.tip))
+
+    def _next_probed(self) -> Thing | None:
+        return (
+            next(iter(self.history.unprobed()), None)
+            if min(self._pushes_left, self.probes, self.reposings) > 0
+            else None
+        )
+
+    def is_done(self) -> bool:
+        return not (self._owes_capture() or self._next_target() or self._next_probed())
 
     def run(self, lab: Lab, wrist: str, policy: Policy | None, dry_run: bool) -> Scan:
         top = lab.cell.top_name
         with lab.camera(top) as top_eye, lab.camera(wrist) as eye, lab.robot() as robot:
             station, reposer = Station(lab, robot, top_eye, lab.bump_check(top)), None
-            if policy:
+            if dry_run:
+                hub = station.imagine_park(Body(lab.cell, [0]))
+            elif policy:
                 reposer = Reposer(policy, station, station.prepare(policy.pushing), self.history.folder)
-            hub = (
-                station.imagine_park(Body(lab.cell, [0]))
-                if dry_run
-                else robot.state().joints
-                if policy
-                else station.clear_hand()
-            )
+            else:
+                station.clear_hand()
             if lab.virtual or not lab.cell.top_camera.depth:
                 lab.operator.request("Put the objects in the workspace.", "scatter")
             if dry_run:
@@ -166,7 +181,7 @@ class _Session:
 
     def _rounds(self, station: Station, eye: Eye, reposer: Reposer | None) -> None:
         history, refreshes = self.history, 0
-        while not self.is_done():
+        while self._owes_capture() or self._next_target():
             sight = station.look(check_camera=True)
             # Someone may have moved things, above all before a scan is resumed.
             if not history.folder.record.rounds or not (self._owes_capture() or history.is_as_last_seen(sight)):
@@ -176,9 +191,14 @@ class _Session:
             if self._owes_capture():
                 self._capture(station, eye, sight)
                 history.catch_up()
-            elif reposer and (target := history.next_target(self.threshold, self.tip)):
-                most, refreshes = self.pushes - history.folder.pushes, 0
-                reposer(target, history.things, sight, most, self.tip and history.may_tip(target))
+            elif reposer and (target := self._next_target()):
+                reposer.repose(target, history.things, sight, self._pushes_left, self.tip and history.may_tip(target))
+                refreshes = 0
+        while reposer and (target := self._next_probed()):
+            sight = station.look(check_camera=True)
+            is_there = any(each.number == target.number for each in history.unmoved(sight))
+            reposer.probe(target, history.things, sight, min(self.probes, self._pushes_left) * is_there)
+            history.catch_up()
 
     def _plan(self, station: Station, sight: Sight, hub: np.ndarray) -> list[Viewpoint]:
         robot, history = station.robot, self.history

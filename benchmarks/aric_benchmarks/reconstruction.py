@@ -12,6 +12,7 @@ import numpy as np
 import open3d
 import trimesh
 from PIL import Image
+from scipy import ndimage
 
 from aric_benchmarks import photographs
 from aric_benchmarks.bench import Bench, run_aric
@@ -112,7 +113,7 @@ def _single(bench: Bench, asset: Asset, seed: int) -> dict[str, Any]:
     with_depth = photographs.photograph(folder / "with_depth", meshes, seed, layers=["depth"])
     views = load_views(read_capture(with_depth.folder))
     began = time.perf_counter()
-    fused = open3d_tsdf(views, [image == 1 for image in _labels(folder / "out")])
+    fused = open3d_tsdf(views, [ndimage.binary_erosion(image == 1, iterations=2) for image in _labels(folder / "out")])
     row |= {"tsdf_seconds": time.perf_counter() - began, "tsdf_chamfer": chamfer(fused, staged.meshes[0], staged.eyes)}
     if asset.properties.name in _CAVITIES:
         row["cavity"], row["true_cavity"] = cavity_depths(mesh, staged.meshes[0])
@@ -129,7 +130,7 @@ def open3d_tsdf(views: Sequence[View], masks: Sequence[np.ndarray]) -> Mesh:
         if mask.any():
             grid.integrate(grid.compute_unique_block_coordinates(*frame, **settings), *frame, **settings)
     mesh = grid.extract_triangle_mesh(weight_threshold=2.0)
-    return Mesh(mesh.vertex.positions.numpy().astype(float), mesh.triangle.indices.numpy()).largest_piece()
+    return Mesh(mesh.vertex.positions.numpy().astype(float), mesh.triangle.indices.numpy())
 
 
 def _real(bench: Bench, folder: Path, name: str, *flags: str) -> dict[str, Any]:

@@ -11,6 +11,7 @@ _AHEAD, _BEHIND = 2.0, 2.5  # voxels
 _HULL_WEIGHT, _HULL_REACH = 4.0, 0.0035  # the hull counts as this many views, down to about this depth
 _SURROUNDINGS, _BORROWED, _SOLID_BIAS = 2.0, 2.0, 0.3
 _FAR_WALL_TRIES = 8
+_NARROWEST_GROOVE = 0.012
 
 
 def _short_of_far_walls(crops: Crops, depths: torch.Tensor, hull: Volume) -> torch.Tensor:
@@ -24,6 +25,15 @@ def _short_of_far_walls(crops: Crops, depths: torch.Tensor, hull: Volume) -> tor
         retreat = back[:, 0][(inside.clamp_min(-wall) + 1e-3 * back).argmin(dim=0)]
         result[view][known] = depth[known] - leaving * retreat
     return result
+
+
+def without_grooves(crops: Crops, depths: torch.Tensor, hull: Volume) -> tuple[Volume, torch.Tensor]:
+    """Fuses depths from stereo, and returns those that stand. A highlight seems to lie beneath a glossy surface, and
+    cuts a narrow groove as it moves from view to view."""
+    volume = fuse(crops, depths, hull).closed(_NARROWEST_GROOVE / 2)
+    volume = volume.with_values(torch.maximum(volume.values, hull.values))
+    points = torch.stack([crops.eyes[view] + crops.rays(view) * depth[..., None] for view, depth in enumerate(depths)])
+    return volume, depths * (volume.at(points) > -hull.spacing)
 
 
 def fuse(crops: Crops, depths: torch.Tensor, hull: Volume) -> Volume:

@@ -11,7 +11,7 @@ from aric_perception.clouds import Cloud, joined
 from aric_perception.devices import array, tensor
 from aric_perception.geometry import hull, stereo, tangency
 from aric_perception.geometry.crops import Crops, Silhouette
-from aric_perception.geometry.fusion import fuse
+from aric_perception.geometry.fusion import fuse, without_grooves
 from aric_perception.geometry.meshes import Mesh, poisson
 from aric_perception.geometry.surfels import SurfelSettings, fit_surfels
 from aric_perception.geometry.volume import Volume
@@ -73,12 +73,13 @@ def reconstruct_shape(outline: Outline, settings: SurfelSettings, tick: Callable
     crops = outline.crops.halved() if outline.crops.side >= _HALVE_FROM else outline.crops
     corners = tensor(hull.extremes(outline.hull))
     if crops.depth is None:
-        depths = stereo.stereo_depths(crops, outline.hull, corners)
+        volume, depths = without_grooves(crops, stereo.stereo_depths(crops, outline.hull, corners), outline.hull)
     else:
         # A sensor's depth is least sure at edges.
         near, far = (sign * functional.max_pool2d(sign * crops.depth, 3, 1, 1) for sign in (-1, 1))
         depths = crops.depth * (crops.to_mask < -0.5) * (far - near < 12 * crops.pixel_size(corners.mean(dim=0)))
-    surface = Mesh(*fuse(crops, depths, outline.hull).surface())
+        volume = fuse(crops, depths, outline.hull)
+    surface = Mesh(*volume.surface())
     spacing = max(np.sqrt(surface.area / _SURFELS), _FINEST_SPACING)
     start, witnesses = surface.painted(
         surface.sample(6 * _SURFELS).averaged(spacing), outline.views, outline.silhouettes

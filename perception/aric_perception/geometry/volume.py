@@ -67,6 +67,18 @@ class Volume:
             torch.where(solid == (self.values < 0), self.values, (0.5 - solid.float()) * 2 * self.spacing)
         )
 
+    def closed(self, radius: float) -> "Volume":
+        """Fills what a ball cannot enter."""
+        cells = radius / self.spacing
+        pad = int(cells) + 2
+        free = (
+            np.asarray(ndimage.distance_transform_edt(np.pad(array(self.values >= 0), pad, constant_values=True)))
+            > cells
+        )
+        beyond = np.asarray(ndimage.distance_transform_edt(~free))[pad:-pad, pad:-pad, pad:-pad] - cells
+        filled = blurred(tensor((0.5 - beyond.clip(-2, 2)) * self.spacing), 0.8)
+        return self.with_values(torch.minimum(self.values, filled + 0.3 * self.spacing))
+
     def smoothed(self) -> "Volume":
         return self.with_values(blurred(self.values.clamp(-1.5 * self.spacing, 1.5 * self.spacing), 0.7))
 

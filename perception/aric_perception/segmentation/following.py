@@ -14,7 +14,7 @@ import torch
 from aric_perception.geometry.hull import shadow
 from aric_perception.segmentation.masks import bounding_box, inner_points, overlap, solid
 from aric_perception.segmentation.occluders import occluders
-from aric_perception.segmentation.placing import Ball
+from aric_perception.segmentation.placing import Ball, Placer, is_flat
 from aric_perception.segmentation.sam import CAREFUL, QUICK, SMALL, CutOut, Sam, blur, stability
 from aric_perception.views import View
 
@@ -23,7 +23,7 @@ _ROOM = 1.7  # the grid's reach, in radii of the first guess
 _CONTEXT = 1.5  # a cut-out's side over the object's
 _TRIAL_VIEWS = 6
 _BLURRED, _DETAILED = 0.55, 180  # a smaller cut-out has no detail left for a closer look
-_SHADES = 8
+_SHADES, _SHADOWY = 8, 0.08
 _AGREES = 0.6
 _MOST_SPILL = 0.15  # of a mask, outside what the other views allow
 
@@ -98,7 +98,7 @@ def _palette(rgb: np.ndarray, mask: np.ndarray) -> np.ndarray:
 
 
 def _answer(
-    sam: Sam, cut: CutOut, rgb: np.ndarray, expected: np.ndarray, palette: np.ndarray, sure: bool
+    sam: Sam, cut: CutOut, rgb: np.ndarray, expected: np.ndarray, shade: np.ndarray, palette: np.ndarray, sure: bool
 ) -> torch.Tensor:
     """Returns the answer that is most like what is expected. Unless `sure`, that is only the most that it could be."""
     box, points = bounding_box(expected)[None], inner_points(expected, 3)
@@ -109,8 +109,9 @@ def _answer(
     def merit(index: int) -> float:
         mask = cut.mask(logits[index])
         spill = np.count_nonzero(mask & ~expected) / (np.count_nonzero(mask) or 1)
+        shaded = np.count_nonzero(mask & shade) / (np.count_nonzero(mask) or 1)
         likeness, own = np.sqrt(_palette(rgb, mask) * palette).sum(), float(quality[index] + stability(logits[index]))
-        return (1.3 if sure else 0.7) * overlap(mask, expected) + 0.4 * own + likeness - 0.5 * spill
+        return (1.3 if sure else 0.7) * overlap(mask, expected) + 0.4 * own + likeness - 0.5 * spill - 3 * shaded
 
     return logits[max(range(len(logits)), key=merit)]
 
@@ -132,14 +133,21 @@ def follow(search: Search, home: int, mask: np.ndarray, ball: Ball) -> Track | N
     sam, views = search.sam, search.views
     votes, masks = _Votes(search, ball), [np.zeros(view.rgb.shape[:2], bool) for view in views]
     cuts: dict[int, CutOut] = {}
+    shades: dict[int, np.ndarray] = {}
     votes.add(home, mask)
     masks[home], misses, palettes = mask, 0, {home: _palette(views[home].rgb, mask)}
+
+    # A dark, plain object of the table's own hue cannot be told from a shadow.
+    minds_shade = Placer(views, home, search.floor, search.taken).shade(mask)[mask].mean() < _SHADOWY
 
     def look(index: int, sure: bool) -> float:
         expected = (
             shadow(views[index], votes.solid(without=index), votes.spacing) if index != home or len(cuts) > 1 else mask
         )
-        if (expected := expected & ~search.taken[index]).sum() < 30:
+        if index not in shades:
+            placer = Placer(views, index, search.floor, search.taken)
+            shades[index] = placer.shade(expected) & minds_shade
+        if (expected := expected & ~search.taken[index] & ~shades[index]).sum() < 30:
             return np.nan
         box = bounding_box(expected)
         span = _CONTEXT * max(np.ptp(box, axis=0).max(), 48)
@@ -149,10 +157,10 @@ def follow(search: Search, home: int, mask: np.ndarray, ball: Ball) -> Track | N
                 views[index].rgb, box.mean(axis=0), span, QUICK if span > SMALL / 1.6 else SMALL
             )
         known = np.mean([palettes[each] for each in palettes if each != index or each == home], axis=0)
-        logits = _answer(sam, cut, views[index].rgb, expected, known, sure)
+        logits = _answer(sam, cut, views[index].rgb, expected, shades[index], known, sure)
         if sure and len(cuts) > 1 and span > _DETAILED and blur(logits) > _BLURRED:
             cut = sam.cut(views[index].rgb, box.mean(axis=0), 1.2 * span, CAREFUL)
-            logits = _answer(sam, cut, views[index].rgb, expected, known, sure)
+            logits = _answer(sam, cut, views[index].rgb, expected, shades[index], known, sure)
             logits = sam.refined(cut, inner_points(expected, 3), logits)
         masks[index] = solid(cut.mask(logits))
         return overlap(masks[index], expected)
@@ -175,6 +183,9 @@ def follow(search: Search, home: int, mask: np.ndarray, ball: Ball) -> Track | N
             return None
         search.tick()
 
+    if search.floor is not None and views[home].depth is None and is_flat(views, masks, search.taken, search.floor):
+        return None
+
     agreements = []
     for index in order:
         agreements.append(look(index, sure=True))
@@ -196,6 +207,6 @@ def follow(search: Search, home: int, mask: np.ndarray, ball: Ball) -> Track | N
     foot = np.append(nodes[:, :2].mean(axis=0), nodes[:, 2].min() if search.floor is None else search.floor)
     for index, cut in cuts.items():
         if masks[index].any():
-            expected = shadow(views[index], nodes, votes.spacing) & ~search.taken[index]
-            hidden[index] = occluders(sam, cut, views[index], masks[index], expected, foot)
+            expected = shadow(views[index], nodes, votes.spacing) & ~search.taken[index] & ~shades[index]
+            hidden[index] = occluders(sam, cut, views[index], masks[index], expected, foot, shades[index])
     return Track(masks, hidden, nodes, votes.spacing, agreement)

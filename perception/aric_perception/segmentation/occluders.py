@@ -21,7 +21,7 @@ def _bites(mask: np.ndarray, expected: np.ndarray) -> np.ndarray:
 
 
 def occluders(
-    sam: Sam, cut: CutOut, view: View, mask: np.ndarray, expected: np.ndarray, foot: np.ndarray
+    sam: Sam, cut: CutOut, view: View, mask: np.ndarray, expected: np.ndarray, foot: np.ndarray, shade: np.ndarray
 ) -> np.ndarray:
     """Returns the pixels of the things that fill the bites and stand nearer than `foot`, the object's base."""
     hidden = np.zeros_like(mask)
@@ -30,8 +30,8 @@ def occluders(
     guesses, reach = sam.guess(cut, points[:, None]), np.linalg.norm((foot - view.eye)[:2])
     for logits in guesses.logits.flatten(0, 1)[(guesses.quality * stability(guesses.logits)).ravel() > 0.55]:
         thing = cut.mask(logits)
-        # The table fills the cut-out, and the object itself is no neighbour.
-        if not 0 < thing.sum() < 1.2 * mask.sum() or (thing & mask).sum() > 0.3 * thing.sum():
+        # The table fills the cut-out, and neither the object itself nor a shadow is a neighbour.
+        if not 0 < thing.sum() < 1.2 * mask.sum() or (thing & (mask | shade)).sum() > 0.3 * thing.sum():
             continue
         rays = view.rays(np.argwhere(thing)[::7, ::-1])
         on_table = (foot[2] - view.eye[2]) / np.minimum(rays[:, 2], -0.02) * np.linalg.norm(rays[:, :2], axis=1)

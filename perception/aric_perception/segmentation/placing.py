@@ -14,6 +14,8 @@ _SAMPLES = 240
 _DIFFERENT = 22.0  # grey levels
 _LOWEST_OBJECT = 0.005
 _GRID = 160
+_SHADE_STEP, _DARKER, _SAME_HUE = 4, 0.25, 0.2  # pixels, and logarithms of ratios
+_FLAT = 0.85
 _AROUND = 0.6  # how far from their focus objects may be, over the cameras' distance from it
 
 
@@ -37,7 +39,9 @@ class Placer:
         """Returns how unlike the home's (n, 2) pixels the others show (tries, n, 3) points; NaN where they do not."""
 
         def colours(image: np.ndarray, where: np.ndarray) -> np.ndarray:
-            return cv2.remap(image, where.astype(np.float32), None, cv2.INTER_LINEAR).astype(np.float32)
+            rows = np.resize(where.astype(np.float32), (where.size // 2048 + 1, 1024, 2))  # OpenCV limits a map's sides
+            found = cv2.remap(image, rows, None, cv2.INTER_LINEAR).reshape(-1, 3)[: where.size // 2]
+            return found.reshape(*where.shape[:-1], 3).astype(np.float32)
 
         own, rows = colours(self._images[0], pixels[None]), []
         for view, image, taken in zip(self._others, self._images[1:], self._taken, strict=True):
@@ -46,10 +50,6 @@ class Placer:
             inside[inside] = ~taken[*where[inside].round().astype(int)[:, ::-1].T]
             rows.append(np.where(inside, np.abs(colours(image, where) - own).max(axis=-1), np.nan))
         return np.array(rows)
-
-    def _on_plane(self, pixels: np.ndarray, height: float) -> np.ndarray:
-        rays = self._home.rays(pixels)
-        return self._home.eye + rays * ((height - self._home.eye[2]) / np.minimum(rays[:, 2:], -0.02))
 
     def raised(self, pixels: np.ndarray) -> np.ndarray:
         """Marks the (n, 2) pixels that do not lie on the table. Without a known table, that is all."""
@@ -60,7 +60,7 @@ class Placer:
             return (depth > 0) & (
                 self._home.eye[2] + self._home.rays(pixels)[:, 2] * depth > self._floor + _LOWEST_OBJECT
             )
-        differences = self._differences(pixels, self._on_plane(pixels, self._floor)[None])[:, 0]
+        differences = self._differences(pixels, _on_plane(self._home, pixels, self._floor)[None])[:, 0]
         seen = np.isfinite(differences).sum(axis=0)
         # A mark is hidden from some views by the objects, but a raised edge is elsewhere in nearly all.
         return (differences > _DIFFERENT).sum(axis=0) > np.maximum(0.55 * seen, 1)
@@ -69,6 +69,20 @@ class Placer:
         """Returns the share of a mask's rim that does not lie on the table."""
         rim = mask & ~(cv2.erode(mask.view(np.uint8), np.ones((7, 7), np.uint8)) > 0)
         return float(self.raised(_some(rim)).mean())
+
+    def shade(self, around: np.ndarray) -> np.ndarray:
+        """Marks the shadows near a mask: darker than the table around it, of its hue, and lying on it."""
+        step, shape = _SHADE_STEP, around.shape
+        small, logs = around[::step, ::step].view(np.uint8), np.log(self._images[0][::step, ::step] + 8.0)
+        reach = int(0.3 * np.sqrt(small.sum())) | 1
+        near = cv2.dilate(small, np.ones((2 * reach + 1,) * 2, np.uint8)) > 0
+        if self._floor is None or not (ring := near & (small == 0)).any():
+            return np.zeros(shape, bool)
+        ratios = logs - np.median(logs[ring], axis=0)
+        dark = near & (ratios.mean(axis=2) < -_DARKER) & (np.ptp(ratios, axis=2) < _SAME_HUE)
+        if dark.any():
+            dark[dark] = ~self.raised(step * np.argwhere(dark)[:, ::-1])
+        return cv2.resize(cv2.medianBlur(dark.view(np.uint8), 3), shape[::-1], interpolation=cv2.INTER_NEAREST) > 0
 
     def likely_pixels(self) -> np.ndarray:
         """Returns a fine grid of the pixels at which something may stand, among what the cameras circle."""
@@ -96,6 +110,25 @@ class Placer:
         depth = depths[cost.argmin()] * (1 + 0.3 * spread)
         centre = home.eye + depth * middle
         return Ball(centre, float(spread * depth)) if np.linalg.norm(centre - self._focus) < _AROUND * reach else None
+
+
+def is_flat(views: Sequence[View], masks: Sequence[np.ndarray], taken: Sequence[np.ndarray], floor: float) -> bool:
+    """Whether the masks all cover one patch of the table, as those of a shadow or a print do."""
+    shown = sorted((index for index, mask in enumerate(masks) if mask.any()), key=lambda index: views[index].eye[2])
+    points = np.vstack([_on_plane(views[index], _some(masks[index]), floor) for index in shown[: len(shown) // 3 + 1]])
+    held, against = np.zeros((2, len(points)))
+    for index in shown:
+        pixels, lens = views[index].project(points).round(), views[index].lens
+        framed = np.all((pixels >= 0) & (pixels < [lens.w, lens.h]), axis=1)
+        columns, rows = (pixels * framed[:, None]).astype(int).T
+        held += framed & masks[index][rows, columns]
+        against += framed & ~(masks[index] | taken[index])[rows, columns]
+    return bool(np.mean(held > 2 * against) > _FLAT)
+
+
+def _on_plane(view: View, pixels: np.ndarray, height: float) -> np.ndarray:
+    rays = view.rays(pixels)
+    return view.eye + rays * ((height - view.eye[2]) / np.minimum(rays[:, 2:], -0.02))
 
 
 def _some(mask: np.ndarray) -> np.ndarray:

@@ -22,8 +22,10 @@ _NODES = 44
 _ROOM = 1.7  # the grid's reach, in radii of the first guess
 _CONTEXT = 1.5  # a cut-out's side over the object's
 _TRIAL_VIEWS = 6
-_BLURRED, _DETAILED = 0.55, 180  # a smaller cut-out has no detail left for a closer look
-_SHADES, _SHADOWY = 8, 0.08
+_BLURRED, _DETAILED = 0.42, 140  # a smaller cut-out has no detail left for a closer look
+_SHADES, _HUES = 8, 7
+_SHADOWY = 0.08
+_DOUBT = 2.0  # logits
 _AGREES = 0.6
 _MOST_SPILL = 0.15  # of a mask, outside what the other views allow
 
@@ -92,9 +94,12 @@ class _Votes:
 
 
 def _palette(rgb: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    """Returns the share of a mask's pixels in each box of colours."""
-    counts = cv2.calcHist([rgb], [0, 1, 2], mask.view(np.uint8), [_SHADES] * 3, [0, 256] * 3).ravel()
-    return counts / max(counts.sum(), 1)
+    """Returns the share of a mask's pixels in each box of colours, and of hues, which an unlit side keeps."""
+    pixels = rgb[::2, ::2][mask[::2, ::2]].astype(int)
+    hues = (pixels[:, :2] + 2) * _HUES // (pixels.sum(axis=1, keepdims=True) + 7)
+    by_colour = np.bincount(pixels * _SHADES // 256 @ _SHADES ** np.arange(3), minlength=_SHADES**3)
+    by_hue = np.bincount(hues @ [1, _HUES], minlength=_HUES**2)
+    return np.concatenate([0.3 * by_colour, 0.7 * by_hue]) / max(len(pixels), 1)
 
 
 def _answer(
@@ -111,7 +116,7 @@ def _answer(
         spill = np.count_nonzero(mask & ~expected) / (np.count_nonzero(mask) or 1)
         shaded = np.count_nonzero(mask & shade) / (np.count_nonzero(mask) or 1)
         likeness, own = np.sqrt(_palette(rgb, mask) * palette).sum(), float(quality[index] + stability(logits[index]))
-        return (1.3 if sure else 0.7) * overlap(mask, expected) + 0.4 * own + likeness - 0.5 * spill - 3 * shaded
+        return (1.3 if sure else 0.9) * overlap(mask, expected) + 0.4 * own + likeness - 0.5 * spill - 3 * shaded
 
     return logits[max(range(len(logits)), key=merit)]
 
@@ -134,6 +139,7 @@ def follow(search: Search, home: int, mask: np.ndarray, ball: Ball) -> Track | N
     votes, masks = _Votes(search, ball), [np.zeros(view.rgb.shape[:2], bool) for view in views]
     cuts: dict[int, CutOut] = {}
     shades: dict[int, np.ndarray] = {}
+    doubts: dict[int, np.ndarray] = {}  # wide regions of which SAM is unsure, which must not carve the object
     votes.add(home, mask)
     masks[home], misses, palettes = mask, 0, {home: _palette(views[home].rgb, mask)}
 
@@ -153,9 +159,7 @@ def follow(search: Search, home: int, mask: np.ndarray, ball: Ball) -> Track | N
         span = _CONTEXT * max(np.ptp(box, axis=0).max(), 48)
         cut = cuts.get(index)
         if cut is None or np.any(box[0] < cut.corner) or np.any(box[1] > cut.corner + cut.step * cut.side):
-            cut = cuts[index] = sam.cut(
-                views[index].rgb, box.mean(axis=0), span, QUICK if span > SMALL / 1.6 else SMALL
-            )
+            cut = cuts[index] = sam.cut(views[index].rgb, box.mean(axis=0), span, QUICK if span > _DETAILED else SMALL)
         known = np.mean([palettes[each] for each in palettes if each != index or each == home], axis=0)
         logits = _answer(sam, cut, views[index].rgb, expected, shades[index], known, sure)
         if sure and len(cuts) > 1 and span > _DETAILED and blur(logits) > _BLURRED:
@@ -163,6 +167,8 @@ def follow(search: Search, home: int, mask: np.ndarray, ball: Ball) -> Track | N
             logits = _answer(sam, cut, views[index].rgb, expected, shades[index], known, sure)
             logits = sam.refined(cut, inner_points(expected, 3), logits)
         masks[index] = solid(cut.mask(logits))
+        unsure = (cut.mask(logits + _DOUBT) & ~cut.mask(logits - _DOUBT)).view(np.uint8)
+        doubts[index] = cv2.morphologyEx(unsure, cv2.MORPH_OPEN, np.ones((int(span / 60) + 4,) * 2, np.uint8)) > 0
         return overlap(masks[index], expected)
 
     order = _nearest_first(views, home, ball.centre)
@@ -209,4 +215,5 @@ def follow(search: Search, home: int, mask: np.ndarray, ball: Ball) -> Track | N
         if masks[index].any():
             expected = shadow(views[index], nodes, votes.spacing) & ~search.taken[index] & ~shades[index]
             hidden[index] = occluders(sam, cut, views[index], masks[index], expected, foot, shades[index])
+            hidden[index] |= doubts[index] & ~masks[index] & ~shades[index]
     return Track(masks, hidden, nodes, votes.spacing, agreement)

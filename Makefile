@@ -10,7 +10,7 @@ demo: $(VENV)/.core
 	$(VENV)/bin/aric demo
 
 test: install system
-	$(VENV)/bin/pytest
+	OMP_NUM_THREADS=1 $(VENV)/bin/pytest --numprocesses=2 --dist=worksteal
 
 install: $(VENV)/.dev
 

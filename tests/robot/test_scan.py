@@ -6,8 +6,8 @@ import trimesh
 
 from aric_benchmarks.photographs import standing
 from aric_benchmarks.scanning import scanned
-from aric_jax import InputError, train
-from aric_jax.assets.library import load_objects
+from aric_jax import InputError, import_mesh, train
+from aric_jax.assets.library import load_objects, write_built_in_mesh
 from aric_jax.formats import transforms
 from aric_jax.formats.cell import load_cell
 from aric_jax.sim import kinematics
@@ -86,9 +86,10 @@ def test_a_box_is_scanned_tipped_and_merged_across_a_fault(tmp_path, monkeypatch
 
     monkeypatch.setattr(History, "_process", failing)
     monkeypatch.setattr("aric_benchmarks.scanning.scan", scan_twice)
-    options = {"upright": True, "policy": policy, "reposings": 1, "views": 10, "threshold": 1}
-    row = scanned(tmp_path / "cell", load_objects(["cereal_box"]), 0, **options)
-    first, second = row["objects"]["cereal_box"]
+    options = {"upright": True, "policy": policy, "reposings": 1, "views": 12, "threshold": 1}
+    trimesh.load_mesh(write_built_in_mesh("cereal_box", tmp_path / "mesh")).apply_scale(0.55).export(tmp_path / "box.glb")
+    row = scanned(tmp_path / "cell", [import_mesh(tmp_path / "box.glb", tmp_path / "box", mass=0.1)], 0, **options)
+    first, second = row["objects"]["box"]
     assert json.loads((tmp_path / "cell/scan/scan.json").read_text())["rounds"][1]["pushes"][0]["tipping"]
     assert second["news"] == "merged" and second["true_coverage"] > max(first["true_coverage"], 0.97)
     assert second["whole_chamfer"] < 0.001 and row["struck"] == [] and len(row["assets"]) == 1

@@ -36,7 +36,7 @@ def without_grooves(crops: Crops, depths: torch.Tensor, hull: Volume) -> tuple[V
     return volume, depths * (volume.at(points) > -hull.spacing)
 
 
-def fuse(crops: Crops, depths: torch.Tensor, hull: Volume) -> Volume:
+def fuse(crops: Crops, depths: torch.Tensor, hull: Volume, hull_weight: float = _HULL_WEIGHT) -> Volume:
     """Where nothing was measured, the hull stays."""
     ahead, behind = _AHEAD * hull.spacing, _BEHIND * hull.spacing
     depths = _short_of_far_walls(crops, depths, hull)
@@ -52,7 +52,7 @@ def fuse(crops: Crops, depths: torch.Tensor, hull: Volume) -> Volume:
     share = 1 / count.clamp_min(1)
     total_around, count_around = (blurred(each * share, _SURROUNDINGS) for each in (total, count))
     borrowed = _BORROWED * (count < 2)
-    weight = _HULL_WEIGHT * torch.exp(-((hull.values / _HULL_REACH) ** 2)) + _SOLID_BIAS
+    weight = hull_weight * torch.exp(-((hull.values / _HULL_REACH) ** 2)) + _SOLID_BIAS
     total = total + borrowed * total_around + weight * hull.values.clamp(-behind, ahead)
     volume = hull.with_values(torch.maximum(hull.values, total / (count + borrowed * count_around + weight))).smoothed()
     return volume.only(volume.pieces()[0]) if (volume.values < 0).any() else hull

@@ -17,7 +17,7 @@ from aric_perception.geometry.surfels import SurfelSettings, fit_surfels
 from aric_perception.geometry.volume import Volume
 from aric_perception.views import View
 
-_DISSENT_SHARE = 0.07
+_DISSENT_SHARE = 0.06
 _LEEWAY = 0.005
 """How deep a few masks may cut, against all the others."""
 _SURFELS, _FINEST_SPACING = 24_000, 0.001
@@ -78,7 +78,7 @@ def reconstruct_shape(outline: Outline, settings: SurfelSettings, tick: Callable
         # A sensor's depth is least sure at edges.
         near, far = (sign * functional.max_pool2d(sign * crops.depth, 3, 1, 1) for sign in (-1, 1))
         depths = crops.depth * (crops.to_mask < -0.5) * (far - near < 12 * crops.pixel_size(corners.mean(dim=0)))
-        volume = fuse(crops, depths, outline.hull)
+        volume = fuse(crops, depths, outline.hull, hull_weight=1.0)
     surface = Mesh(*volume.surface())
     spacing = max(np.sqrt(surface.area / _SURFELS), _FINEST_SPACING)
     start, witnesses = surface.painted(

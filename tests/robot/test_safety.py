@@ -69,8 +69,10 @@ def test_no_path_that_the_envelope_allows_touches_anything_in_mujoco(cell_file):
             assert data.ncon == 0
             assert np.all(data.geom_xpos[-10:] > BOX["low"]) and np.all(data.geom_xpos[-10:] < BOX["high"])
     assert allowed > 100
-    for cause in ("table", "post", "sheet", "limits.box", "camera 'top'", "finite", "step of", "wrist camera"):
+    for cause in ("table", "post", "sheet", "limits.box", "finite", "step of", "wrist camera"):
         assert any(cause in each for each in causes), cause
+    with pytest.raises(Unsafe, match="camera 'top'"):
+        envelope.check_pose(body, envelope.reach(pose(0, -0.57, 0.42), kinematics.TOOL_DOWN))
 
 
 def test_no_action_gets_past_the_safety_layer(cell_file):

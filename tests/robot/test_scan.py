@@ -87,7 +87,9 @@ def test_a_box_is_scanned_tipped_and_merged_across_a_fault(tmp_path, monkeypatch
     monkeypatch.setattr(History, "_process", failing)
     monkeypatch.setattr("aric_benchmarks.scanning.scan", scan_twice)
     options = {"upright": True, "policy": policy, "reposings": 1, "views": 12, "threshold": 1}
-    trimesh.load_mesh(write_built_in_mesh("cereal_box", tmp_path / "mesh")).apply_scale(0.55).export(tmp_path / "box.glb")
+    trimesh.load_mesh(write_built_in_mesh("cereal_box", tmp_path / "mesh")).apply_scale(0.55).export(
+        tmp_path / "box.glb"
+    )
     row = scanned(tmp_path / "cell", [import_mesh(tmp_path / "box.glb", tmp_path / "box", mass=0.1)], 0, **options)
     first, second = row["objects"]["box"]
     assert json.loads((tmp_path / "cell/scan/scan.json").read_text())["rounds"][1]["pushes"][0]["tipping"]

@@ -217,3 +217,22 @@ def follow(search: Search, home: int, mask: np.ndarray, ball: Ball) -> Track | N
             hidden[index] = occluders(sam, cut, views[index], masks[index], expected, foot, shades[index])
             hidden[index] |= doubts[index] & ~masks[index] & ~shades[index]
     return Track(masks, hidden, nodes, votes.spacing, agreement)
+
+
+def look_again(search: Search, track: Track, others: Sequence[Track]) -> Track:
+    """Mends the views in which an object was lost, or taken for another, behind one that was found after it."""
+    masks, centre = list(track.masks), track.nodes.mean(axis=0)
+    palette = np.mean([_palette(view.rgb, mask) for view, mask in zip(search.views, masks, strict=True)], axis=0)
+    for index, view in enumerate(search.views):
+        reach, nothing = np.linalg.norm(centre - view.eye), np.zeros_like(masks[index])
+        nearer = (each.masks[index] for each in others if np.linalg.norm(each.nodes.mean(axis=0) - view.eye) < reach)
+        in_front = np.any([nothing, *nearer], axis=0)
+        if masks[index].any() and in_front[masks[index]].mean() < _MOST_SPILL:
+            continue
+        masks[index], expected = nothing, shadow(view, track.nodes, track.spacing) & ~in_front
+        if expected.sum() > 60:
+            box = bounding_box(expected)
+            cut = search.sam.cut(view.rgb, box.mean(axis=0), _CONTEXT * max(np.ptp(box, axis=0).max(), 80))
+            mask = solid(cut.mask(_answer(search.sam, cut, view.rgb, expected, nothing, palette, True))) & ~in_front
+            masks[index] = mask if overlap(mask, expected) > _AGREES else nothing
+    return track._replace(masks=masks)

@@ -13,7 +13,7 @@ from aric_jax.formats.errors import InputError
 from aric_perception.geometry.crops import Silhouette
 from aric_perception.geometry.hull import shadow
 from aric_perception.segmentation.discovery import LEAST_RELIEF, clicked, discover, grown
-from aric_perception.segmentation.following import Search, Track, follow
+from aric_perception.segmentation.following import Search, Track, follow, look_again
 from aric_perception.segmentation.parts import wholes
 from aric_perception.segmentation.placing import Placer
 from aric_perception.segmentation.sam import Sam
@@ -93,7 +93,8 @@ def find_objects(
                     keep(track)
                 else:
                     failures += 1
-        return _labels(views, tracks if clicks else [*known, *wholes(search, tracks[len(known) :])])
+        found = [look_again(search, each, tracks) for each in tracks[len(known) :]]
+        return _labels(views, [*known, *(found if clicks else wholes(search, found))])
 
 
 def _labels(views: Sequence[View], tracks: Sequence[Track]) -> list[np.ndarray]:

@@ -68,6 +68,7 @@ def photograph(
     distance = max(0.3, 2.9 * np.linalg.norm(points - centre, axis=1).max())
     tracer = RayTracer(lens, patterned_floor(seed), np.array([*random.uniform(-0.4, 0.4, 2), 1]))
     solids, photos, eyes, labels = [(Solid(mesh, gloss), np.eye(4)) for mesh in meshes], list[Photo](), [], []
+    sensor = np.random.default_rng([seed, 1])  # the views are the same with depth and without
     folder.mkdir(parents=True, exist_ok=True)
     for elevation, count in rings:
         for azimuth in random.uniform(0, 7) + 2 * np.pi * np.arange(count) / count:
@@ -81,7 +82,7 @@ def photograph(
             if "mask" in layers:
                 files["mask"] = picture.solid
             if "depth" in layers:
-                noisy = picture.depth.clip(0, 60) + random.normal(0, _DEPTH_NOISE, picture.depth.shape)
+                noisy = picture.depth.clip(0, 60) + sensor.normal(0, _DEPTH_NOISE, picture.depth.shape)
                 files["depth"] = (1000 * noisy + 0.5).astype(np.uint16)
             paths = {key: folder / f"{name}-{key}.png" for key in files}
             for key, pixels in files.items():

@@ -18,6 +18,7 @@ from aric_jax.formats.files import PathLike, absolute, atomic_folder, cache_fold
 from aric_jax.formats.textured_mesh import TexturedMesh, write_obj
 
 BUILT_IN = tuple(SHAPES)
+MOST_IN_LIBRARY = 2000
 
 _KNOWN = SHAPES | PROPS
 _TEXTURE_SIDE = 128
@@ -28,6 +29,17 @@ def load_objects(objects: Sequence[PathLike] | None = None) -> list[Asset]:
     names = BUILT_IN if objects is None else [objects] if isinstance(objects, str | Path) else objects
     progress = tqdm(names, "Making the built-in objects", delay=1, leave=False, disable=None)
     return [_load(str(name)) for name in progress]
+
+
+def load_library(folder: PathLike | None) -> list[Asset]:
+    """Loads the asset folders in a folder, or one level deeper. None means all that are built in."""
+    if folder is None:
+        return load_objects(list(_KNOWN))
+    root = absolute(folder)
+    markers = [path for pattern in ("", "*/", "*/*/") for path in sorted(root.glob(pattern + MARKER))]
+    if not 0 < len(markers) <= MOST_IN_LIBRARY:
+        raise InputError(f"--library={root} holds {len(markers)} asset folders; it needs 1 to {MOST_IN_LIBRARY:,}.")
+    return [load_asset(path.parent) for path in markers]
 
 
 def _load(name: str) -> Asset:

@@ -107,6 +107,10 @@ SHAPES: dict[str, tuple[float, Callable[[], Pieces]]] = {
 PROPS: dict[str, tuple[float, Callable[[], Pieces]]] = {
     "block": (0.01, lambda: box([25, 25, 25], bevel=0)),
     "brush": (0.08, lambda: box([34, 110, 34], bevel=3) + box([22, 70, 26], [0, 0, 28], 6)),
+    "button": (0.4, lambda: box([80, 80, 36], [0, 0, 18], 3) + lathe([(20, 36), (20, 52), (18, 54)])),
+    "coaster": (0.04, lambda: lathe([(50, 0), (50, 4)], 32)),
+    "holder": (0.15, lambda: lathe([(34, 0), (34, 8)]) + wall((20, 8), (20, 64), 6)),
+    "pen": (0.016, lambda: lathe([(9, 0), (9, 105), (7, 121)], 20)),
     "stick": (0.045, lambda: box([18, 200, 18])),
 }
 """What particular tasks use, beside the library."""

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import shutil
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple
 
@@ -120,6 +121,13 @@ def write_asset(folder: Path, properties: Properties, visual: TexturedMesh, coll
     write_obj(folder, visual)
     np.savez(folder / "collision.npz", **collision._asdict())
     _write_properties(folder, properties, collision)
+
+
+def copy_asset(asset: Asset, folder: Path) -> None:
+    """Copies what simulation needs, and nothing else that a user keeps in an asset folder."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in (MARKER, "collision.npz", "model.xml", "texture.png", "visual.mtl", "visual.obj"):
+        shutil.copyfile(asset.path / name, folder / name)
 
 
 def update_asset(

@@ -8,7 +8,7 @@ import numpy as np
 import pydantic
 
 from aric_jax.formats.camera import Camera
-from aric_jax.formats.errors import InputError
+from aric_jax.formats.errors import InputError, suggestion
 from aric_jax.formats.files import PathLike, absolute
 from aric_jax.formats.robot import Box, Limits, Robot, Virtual
 from aric_jax.formats.schema import Section, Vector2, Vector3, metres, read_document
@@ -51,6 +51,8 @@ class Cell(Section):
     format_version: Literal[1] = 1
     cameras: Annotated[dict[str, Camera], pydantic.Field(min_length=1)]
     """The first fixed camera is the one that push policies look through."""
+    scene_camera: str | None = None
+    """The fixed camera that demonstrations are recorded with, and their policies look through. By default the first."""
     table: Table = Table()
     workspace: Workspace
     fingertips: Fingertips = Fingertips()
@@ -68,6 +70,18 @@ class Cell(Section):
             if camera.mount == "fixed":
                 return name
         raise InputError("the cell has no fixed camera, which push policies look through.")
+
+    @property
+    def scene_name(self) -> str:
+        name = self.scene_camera or self.top_name
+        if name not in self.cameras or self.cameras[name].mount != "fixed":
+            fixed = [key for key, camera in self.cameras.items() if camera.mount == "fixed"]
+            raise InputError(f"scene_camera: the cell has no fixed camera '{name}'. {suggestion(name, fixed)}")
+        return name
+
+    @property
+    def table_from_scene(self) -> np.ndarray:
+        return np.linalg.inv(self.world_from_table) @ self.cameras[self.scene_name].mount_from_camera
 
     @property
     def top_camera(self) -> Camera:
@@ -98,21 +112,24 @@ class Cell(Section):
     def table_from_camera(self) -> np.ndarray:
         return np.linalg.inv(self.world_from_table) @ self.top_camera.mount_from_camera
 
-    def check_view(self) -> None:
-        """Raises an `InputError` unless a calibrated, fixed camera looks down on the whole workspace."""
-        name = self.top_name
-        if not self.top_camera.is_calibrated:
+    def check_view(self, scene: bool = False) -> None:
+        """Raises an `InputError` unless the top or the `scene` camera is calibrated, and sees the whole workspace."""
+        name, steepest = (self.scene_name, 75) if scene else (self.top_name, 50)
+        if not self.cameras[name].is_calibrated:
             raise InputError(f"camera '{name}' is not calibrated. Run `aric calibrate --camera={name}` on this cell.")
-        lens, position = self.top_camera.lens, self.table_from_camera[:3, 3]
-        if not self.tallest_object + 0.1 <= position[2] <= 5:
+        lens, pose = self.cameras[name].lens, self.table_from_scene if scene else self.table_from_camera
+        position = pose[:3, 3]
+        if scene and not self.cameras[name].depth:
+            raise InputError(f"camera '{name}' has no depth, which demonstrations need. Set scene_camera to another.")
+        if not scene and not self.tallest_object + 0.1 <= position[2] <= 5:
             raise InputError(
                 f"camera '{name}' is {position[2]:.3g} m above the table; it must be at least 0.1 m above "
                 "tallest_object, and at most 5 m up."
             )
-        if np.linalg.norm(position[:2]) > np.tan(np.radians(50)) * position[2]:
-            raise InputError(f"camera '{name}' sees the workspace from more than 50 degrees off the vertical.")
+        if np.linalg.norm(position[:2]) > np.tan(np.radians(steepest)) * position[2]:
+            raise InputError(f"camera '{name}' sees the workspace from more than {steepest} degrees off the vertical.")
         corners = np.array([[x, y, 0] for x in (-0.5, 0.5) for y in (-0.5, 0.5)]) * [*self.workspace.size, 0]
-        x, y, z = ((corners - position) @ self.table_from_camera[:3, :3]).T
+        x, y, z = ((corners - position) @ pose[:3, :3]).T
         u, v = lens.fl_x * x + lens.cx * z, lens.fl_y * y + lens.cy * z
         if not np.all((z > 0) & (u >= 0) & (u <= lens.w * z) & (v >= 0) & (v <= lens.h * z)):
             raise InputError(
@@ -131,11 +148,11 @@ def read_cell(cell: PathLike) -> Cell:
     return read_document(Cell, cell_path(cell))
 
 
-def load_cell(cell: PathLike = "virtual") -> Cell:
-    """Reads a cell file that is ready for push policies."""
+def load_cell(cell: PathLike = "virtual", scene: bool = False) -> Cell:
+    """Reads a cell file that is ready for push policies or, with `scene`, for demonstrations."""
     loaded = read_cell(cell)
     try:
-        loaded.check_view()
+        loaded.check_view(scene)
     except InputError as error:
         raise InputError(f"{cell_path(cell)}: {error}") from None
     return loaded

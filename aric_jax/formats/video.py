@@ -12,10 +12,14 @@ import numpy.typing as npt
 
 
 @contextlib.contextmanager
-def video_writer(path: Path, size: tuple[int, int], rate: float) -> Iterator[Callable[[npt.ArrayLike], None]]:
+def video_writer(
+    path: Path, size: tuple[int, int], rate: float, quality: int = 24
+) -> Iterator[Callable[[npt.ArrayLike], None]]:
     """Yields a function that adds an RGB frame. FFmpeg finishes the file even if this process is killed."""
     source = f"-f rawvideo -pix_fmt rgb24 -s {size[0]}x{size[1]} -r {rate} -i -"
-    coding = "-vf pad=ceil(iw/2)*2:ceil(ih/2)*2 -pix_fmt yuv420p -c:v libx264 -preset superfast -crf 24 -threads 1"
+    coding = (
+        f"-vf pad=ceil(iw/2)*2:ceil(ih/2)*2 -pix_fmt yuv420p -c:v libx264 -preset superfast -crf {quality} -threads 1"
+    )
     command = [imageio_ffmpeg.get_ffmpeg_exe(), *f"-y -v error {source} {coding}".split(), f"file:{path}"]
     # imageio's own writer forks, which is not safe once JAX has started its threads.
     with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True) as encoder:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import shutil
 from pathlib import Path
 from typing import Literal
 
@@ -11,7 +10,7 @@ import numpy as np
 from flax import traverse_util
 
 from aric_jax.formats.arrays import read_arrays
-from aric_jax.formats.asset import load_asset
+from aric_jax.formats.asset import copy_asset, load_asset
 from aric_jax.formats.cell import Cell
 from aric_jax.formats.errors import InputError
 from aric_jax.formats.schema import Count, Section, Vector3, read_document, to_json
@@ -77,12 +76,9 @@ def blank_actor(config: RunConfig, setup: Setup) -> Params:
 
 
 def copy_assets(setup: Setup, folder: Path) -> None:
-    """Copies what simulation needs, and nothing else that a user keeps in an asset folder."""
     places = {folder / "objects" / str(index): asset for index, asset in enumerate(setup.assets)}
     for place, asset in (places | ({folder / "tool": setup.tool} if setup.tool else {})).items():
-        place.mkdir(parents=True, exist_ok=True)
-        for name in ("asset.json", "collision.npz", "model.xml", "texture.png", "visual.mtl", "visual.obj"):
-            shutil.copyfile(asset.path / name, place / name)
+        copy_asset(asset, place)
 
 
 def copied_setup(folder: Path, config: RunConfig, cell: Cell, objects: int) -> Setup:

@@ -6,9 +6,10 @@ from typing import Annotated, Any, Literal
 import pydantic
 
 from aric_jax.assets.library import load_objects
-from aric_jax.formats.cell import CONFIGS, load_cell
-from aric_jax.formats.errors import InputError, suggestion
-from aric_jax.formats.files import PathLike, absolute
+from aric_jax.formats.cell import load_cell
+from aric_jax.formats.errors import InputError
+from aric_jax.formats.files import PathLike
+from aric_jax.formats.presets import config_path, is_skill_config, overridden
 from aric_jax.formats.schema import Count, Positive, Section, read_values, validate, with_defaults
 from aric_jax.learn.candidate_head import CandidateConfig, CandidateHead
 from aric_jax.learn.clues import make_clues
@@ -49,27 +50,15 @@ class RunConfig(EnvConfig):
         return CandidateHead(self.head, make_clues(self.task, pushing))
 
 
-def presets() -> list[str]:
-    return sorted(path.stem for path in (CONFIGS / "tasks").glob("*.yaml"))
-
-
 def load_config(config: PathLike = "push_to_goal", overrides: Mapping[str, Any] | None = None) -> RunConfig:
     """Reads a preset, a YAML file or a Python task file, and applies overrides such as `{"tac.discount": 0.8}`."""
-    path = CONFIGS / "tasks" / f"{config}.yaml" if config in presets() else absolute(config)
-    if not path.suffix and not path.is_file():
-        raise InputError(f"--config={config} is neither a file nor a preset. {suggestion(str(config), presets())}")
+    path = config_path(config)
+    if is_skill_config(config):
+        raise InputError(f"--config={config} is learned from demonstrations, and has no pushing environment.")
     code = TaskFile(path) if path.suffix.lower() == ".py" else None
     values = {} if code else read_values(path)
     own = {**code.config, "task.name": "custom", "task.file": path.name, "task.digest": code.digest} if code else {}
-    for dotted, value in [*own.items(), *(overrides or {}).items()]:
-        *sections, name = str(dotted).split(".")
-        section = values
-        for key in sections:
-            section = section.setdefault(key, {})
-            if not isinstance(section, dict):
-                raise InputError(f"--config.{dotted}: '{key}' is a single value, not a section.")
-        section[name] = value
-    settings = validate(RunConfig, values, f"--config={config}")
+    settings = validate(RunConfig, overridden(values, own | dict(overrides or {})), f"--config={config}")
     return with_code(settings, code) if code else settings
 
 

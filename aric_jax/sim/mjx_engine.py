@@ -36,6 +36,12 @@ class _Progress(NamedTuple):
     outcome: Outcome
 
 
+def blank_data(source: Any, engine: str, scenes: int) -> Any:
+    if engine == "mjx":
+        return mjx.make_data(source, impl="jax")
+    return mjx.make_data(source, impl="warp", naconmax=scenes * source.ngeom, njmax=3 * source.ngeom + source.nv)
+
+
 class MjxEngine:
     traceable = True
 
@@ -52,19 +58,11 @@ class MjxEngine:
 
     def push(self, stroke: Stroke) -> Outcome:
         with jax.ensure_compile_time_eval():
-            data = self._blank_data(len(stroke.legs))
+            data = blank_data(self._source, self.name, len(stroke.legs))
         push_one = functools.partial(self._push_one, data)
         # Physics needs full single precision, which matrix units skip by default.
         with jax.default_matmul_precision("highest"):
             return jax.vmap(push_one)(stroke) if self.name == "warp" else each_scene(push_one, stroke)
-
-    def _blank_data(self, scenes: int) -> Any:
-        if self.name == "mjx":
-            return mjx.make_data(self._source, impl="jax")
-        contacts = self._source.ngeom
-        return mjx.make_data(
-            self._source, impl="warp", naconmax=scenes * contacts, njmax=3 * contacts + self._source.nv
-        )
 
     def _push_one(self, data: Any, stroke: Stroke) -> Outcome:
         physics, objects, rails = self._physics, stroke.objects, scene.rails(self._pusher)

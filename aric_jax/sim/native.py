@@ -30,7 +30,7 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _no_log_file() -> None:
+def no_log_file() -> None:
     """MuJoCo would otherwise drop a MUJOCO_LOG.TXT wherever the user happens to be. It still warns on the console."""
     config = mujoco.MjLogConfig.get()
     config.logto_file = False
@@ -45,7 +45,7 @@ class NativeEngine:
 
     def __init__(self, assets: Sequence[Asset], physics: Physics, pusher: Pusher, slots: int, frames: int):
         self._physics, self._slots, self._frames = physics, slots, frames
-        _no_log_file()
+        no_log_file()
         self._pusher, self._rails = pusher, scene.rails(pusher)
         self._inertia = np.stack([body_inertia(asset) for asset in assets])
         self._model, self._shapes = _compile(assets, physics, pusher, slots)

@@ -7,6 +7,7 @@ Every object has the same spheres, so different objects share one compiled batch
 
 import itertools
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -21,46 +22,94 @@ from aric_jax.sim.mapping import stored
 from aric_jax.sim.pusher import Pusher, Rod, Tool
 from aric_jax.sim.support import PAD_RADIUS
 
+SOLES = 8
+
 _RADIUS = 0.004
-_SOLES = 8
 _ROD_SAMPLES = 16
 _SURFACE_SAMPLES = 192
 _PROBES = 2  # at the closest approach, and at the closest that lies well apart from it
 _CONTACTS_PER_OBJECT = 11  # with fewer, a tight heap's contacts crowd out those with the table
 
 
+class Spheres:
+    """Adds spheres to a spec, and finds them again in the compiled model, which sorts them."""
+
+    def __init__(self, spec: mujoco.MjSpec, bodies: Sequence[Any]):
+        self._spec, self._bodies, self._count = spec, bodies, 0
+
+    def add(self, body: int, touches: int) -> str:
+        name, self._count = str(self._count), self._count + 1
+        self._bodies[body].add_geom(name=name, size=[_RADIUS, 0, 0], pos=[1, 0, 0], contype=0, conaffinity=touches)
+        return name
+
+    def add_pair(self, first: int, second: int) -> None:
+        one, other, geom = self.add(first, 0), self.add(second, 0), self._spec.default.geom
+        self._spec.add_pair(name=one, geomname1=one, geomname2=other, solref=geom.solref, solimp=geom.solimp)
+
+    def geoms(self, model: mujoco.MjModel) -> np.ndarray:
+        return np.array([model.geom(str(number)).id for number in range(self._count)])
+
+    def paired(self, model: mujoco.MjModel) -> np.ndarray:
+        """Returns the number of each pair's first sphere."""
+        return np.array([int(model.pair(index).name) for index in range(model.npair)])
+
+
+def padded_feet(assets: Sequence[Asset]) -> np.ndarray:
+    """Returns (assets, 4, feet)."""
+    feet = [asset.collision.feet for asset in assets]
+    padded = np.tile(np.array([[0], [0], [0], [-1]], np.float32), (len(assets), 1, max(SOLES, *map(len, feet))))
+    for row, own in zip(padded, feet, strict=True):
+        row[:, : len(own)] = own.T
+    return padded
+
+
+def soles(feet: jax.Array, up: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Returns the seats under the lowest of (4, n) feet, and which those are. All is in the body frame."""
+    lowest = jax.lax.top_k(feet[3] - (feet[:3] * up[:, None]).sum(axis=0), SOLES)[1]
+    return feet[:3, lowest].T + up * (_RADIUS - feet[3, lowest])[:, None], lowest
+
+
+def seat_pair(
+    samples: jax.Array,
+    fields: Fields,
+    shape: jax.Array,
+    frames: Sequence[tuple[jax.Array, jax.Array]],
+    probes: int,
+    apart: float,
+) -> jax.Array:
+    """Seats (probes, 2) spheres just inside two bodies, where the first's (3, n) samples are nearest to the second.
+
+    `shape` is the second's field, and `frames` are the rotations and the positions of both.
+    """
+    (first_turn, first), (second_turn, second) = frames
+    turn, shift = rotations.compose(second_turn.T, first_turn), rotations.compose(first - second, second_turn)
+    turn, shift, samples = stored((turn, shift, samples))
+    there = stored([part + shift[i] for i, part in enumerate(rotations.rotate(turn, samples))])
+    chosen = _closest(fields.roughly_at(shape, there), there, apart, probes)
+    points = jnp.stack([part[chosen] for part in there], axis=1)
+    distance, outward = fields.at(shape, points)
+    on_first = samples[:, chosen].T + _RADIUS * rotations.compose(outward, turn)
+    return jnp.stack([on_first, points - (distance + _RADIUS)[:, None] * outward], axis=1)
+
+
 class Proxies:
-    """Adds the spheres to a spec. Body 0 is the pusher, and the slots follow."""
+    """The spheres of a pushing scene. Body 0 is the pusher, and the slots follow."""
 
     def __init__(self, spec: mujoco.MjSpec, assets: Sequence[Asset], pusher: Pusher, slots: int):
         self._pusher, holds_tool = pusher, isinstance(pusher, Tool)
         shapes = [*assets, pusher.asset] if isinstance(pusher, Tool) else assets
         self._fields: Fields = make_fields(shapes)
         self._samples = np.stack([shape.collision.points[:_SURFACE_SAMPLES].T for shape in shapes])
-        feet = [asset.collision.feet for asset in assets]
-        self._feet = np.tile(
-            np.array([[0], [0], [0], [-1]], np.float32), (len(assets), 1, max(_SOLES, *map(len, feet)))
-        )
-        for padded, own in zip(self._feet, feet, strict=True):
-            padded[:, : len(own)] = own.T
-
-        self._spec, self._count = spec, 0
-        self._bodies = [spec.body("pusher"), *(spec.body(f"slot{slot}") for slot in range(slots))]
+        self._feet = padded_feet(assets)
+        self._spheres = Spheres(spec, [spec.body("pusher"), *(spec.body(f"slot{slot}") for slot in range(slots))])
         for body in range(1, slots + 1):
-            for touches in [scene.TABLE] * _SOLES + [scene.PUSHER] * _PROBES * (not holds_tool):
-                self._add_sphere(body, touches)
+            for touches in [scene.TABLE] * SOLES + [scene.PUSHER] * _PROBES * (not holds_tool):
+                self._spheres.add(body, touches)
         self._pairs = np.array(list(itertools.permutations(range(not holds_tool, slots + 1), 2)), int).reshape(-1, 2)
         for pair in np.repeat(self._pairs, _PROBES, axis=0):
-            first, second = (self._add_sphere(body, 0) for body in pair)
-            geom = spec.default.geom
-            spec.add_pair(name=first, geomname1=first, geomname2=second, solref=geom.solref, solimp=geom.solimp)
+            self._spheres.add_pair(*pair)
         if slots > 1:
             spec.add_numeric(name="max_contact_points", data=[_CONTACTS_PER_OBJECT * slots + 4], size=1)
-
-    def _add_sphere(self, body: int, touches: int) -> str:
-        name, self._count = str(self._count), self._count + 1
-        self._bodies[body].add_geom(name=name, size=[_RADIUS, 0, 0], pos=[1, 0, 0], contype=0, conaffinity=touches)
-        return name
 
     def fields(self, model: mujoco.MjModel, objects: Objects, pusher_x: jax.Array) -> dict[str, jax.Array]:
         """Returns the fields of the compiled model that seat the spheres for the next step of one scene."""
@@ -69,10 +118,9 @@ class Proxies:
         if len(self._pairs):
             seats = jnp.concatenate([seats, self._paired_spheres(objects, pusher_x)])
             sliding = jnp.append(jnp.zeros(1), objects.pusher_friction)[self._pairs].max(axis=1)
-            # The compiler sorts pairs. Each is named after its first sphere.
-            order = [(int(model.pair(index).name) - frictions.size) // (2 * _PROBES) for index in range(model.npair)]
-            changed["pair_friction"] = jnp.zeros((model.npair, 5)).at[:, :2].set(sliding[np.array(order), None])
-        geoms = np.array([model.geom(str(number)).id for number in range(self._count)])
+            order = (self._spheres.paired(model) - frictions.size) // (2 * _PROBES)
+            changed["pair_friction"] = jnp.zeros((model.npair, 5)).at[:, :2].set(sliding[order, None])
+        geoms = self._spheres.geoms(model)
         return changed | {
             "geom_pos": jnp.asarray(model.geom_pos, jnp.float32).at[geoms].set(seats),
             "geom_friction": jnp.zeros((model.ngeom, 3)).at[geoms[: frictions.size], 0].set(frictions.ravel()),
@@ -84,8 +132,7 @@ class Proxies:
         up = body_from_world[:, 2]
         pads = jnp.vstack([one.pads.T, jnp.full(4, PAD_RADIUS)])
         feet = jnp.hstack([pads, jnp.asarray(self._feet)[one.asset]])
-        lowest = jax.lax.top_k(feet[3] - (feet[:3] * up[:, None]).sum(axis=0), _SOLES)[1]
-        seats = feet[:3, lowest].T + up * (_RADIUS - feet[3, lowest])[:, None]
+        seats, lowest = soles(feet, up)
         frictions = one.table_friction * jnp.where(lowest < 4, one.pad_grip[jnp.minimum(lowest, 3)], 1)
         if not isinstance(rod := self._pusher, Rod):
             return seats, frictions
@@ -104,21 +151,16 @@ class Proxies:
         turns = rotations.matrix(poses[:, 3:])
 
         def seat(first: jax.Array, second: jax.Array) -> jax.Array:
-            turn = rotations.compose(turns[second].T, turns[first])
-            shift = rotations.compose(poses[first, :3] - poses[second, :3], turns[second])
+            frames = [(turns[body], poses[body, :3]) for body in (first, second)]
             samples = jnp.asarray(self._samples)[shapes[first]]
-            turn, shift, samples = stored((turn, shift, samples))
-            there = stored([part + shift[i] for i, part in enumerate(rotations.rotate(turn, samples))])
-            chosen = _closest(self._fields.roughly_at(shapes[second], there), there, apart=0.012)
-            points = jnp.stack([part[chosen] for part in there], axis=1)
-            distance, outward = self._fields.at(shapes[second], points)
-            on_first = samples[:, chosen].T + _RADIUS * rotations.compose(outward, turn)
-            return jnp.stack([on_first, points - (distance + _RADIUS)[:, None] * outward], axis=1)
+            return seat_pair(samples, self._fields, shapes[second], frames, _PROBES, apart=0.012)
 
         return jax.vmap(seat)(*self._pairs.T).reshape(-1, 3)
 
 
-def _closest(distance: jax.Array, points: list[jax.Array], apart: float) -> jax.Array:
-    first = jnp.argmin(distance)
-    elsewhere = sum((part - part[first]) ** 2 for part in points) > apart**2
-    return jnp.stack([first, jnp.argmin(jnp.where(elsewhere, distance, FAR))])
+def _closest(distance: jax.Array, points: list[jax.Array], apart: float, count: int = _PROBES) -> jax.Array:
+    chosen = [jnp.argmin(distance)]
+    while len(chosen) < count:
+        distance = jnp.where(sum((part - part[chosen[-1]]) ** 2 for part in points) > apart**2, distance, FAR)
+        chosen.append(jnp.argmin(distance))
+    return jnp.stack(chosen)

@@ -111,15 +111,17 @@ def _bits(entries: int) -> int:
     return max(entries - 1, 1).bit_length()
 
 
-def render(surfels: SurfelSet, bodies: Bodies, camera: Pinhole, light: Light, shape: tuple[int, int]) -> Frame:
-    """Draws bodies into a (height, width) frame."""
+def render(
+    surfels: SurfelSet, bodies: Bodies, camera: Pinhole, light: Light, shape: tuple[int, int], chunks: int | None = None
+) -> Frame:
+    """Draws bodies into a (height, width) frame. It is quicker if told how many `chunks` they have at most."""
     surfels, shown = jax.tree.map(jnp.asarray, surfels), bodies.shape >= 0
     camera_from_body = rotations.compose(camera.rotation.T, rotations.matrix(bodies.pose[:, 3:]))
     origin = rotations.compose(bodies.pose[:, :3] - camera.position, camera.rotation)
     light = light._replace(direction=rotations.compose(light.direction, camera.rotation))
     reach, counts, tint = surfels.reach[bodies.shape], shown * surfels.sizes[bodies.shape], jnp.asarray(bodies.tint)
     near, far = jnp.min(jnp.where(shown, origin[:, 2] - reach, jnp.inf)), jnp.max(shown * (origin[:, 2] + reach))
-    ends, firsts, most = jnp.cumsum(counts), surfels.first[bodies.shape], len(shown) * len(surfels.longest)
+    ends, firsts, most = jnp.cumsum(counts), surfels.first[bodies.shape], chunks or len(shown) * len(surfels.longest)
 
     def draw(index: jax.Array, drawn: tuple[ZBuffer, jax.Array, jax.Array]) -> tuple[ZBuffer, jax.Array, jax.Array]:
         buffer, depths, colours = drawn

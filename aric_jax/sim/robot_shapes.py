@@ -19,6 +19,8 @@ JOINT_TORQUES = (150, 150, 150, 28, 28, 28)
 STROKE = 0.14
 GRIP_FORCES = (10.0, 125.0)
 GRIP_SPEEDS = (0.03, 0.25)
+GRIP_SPEED = 0.116
+"""Of the opening, as aric drives it."""
 GRIP_PAYLOAD = 2.5
 
 # Each finger is a parallelogram. Its angles from z follow from the stroke, and from the 23 mm that closing advances it.

@@ -37,8 +37,22 @@ def from_rotation_vector(vector: jax.Array) -> jax.Array:
 
 
 def from_yaw(yaw: ArrayLike) -> jax.Array:
-    half = jnp.asarray(yaw) / 2
-    return jnp.stack([jnp.cos(half), 0 * half, 0 * half, jnp.sin(half)], axis=-1)
+    return about(2, yaw)
+
+
+def about(axis: int, angle: ArrayLike) -> jax.Array:
+    half = jnp.asarray(angle, jnp.float32) / 2
+    return jnp.stack([jnp.cos(half), *(jnp.sin(half) * (index == axis) for index in range(3))], axis=-1)
+
+
+def chain(outer: jax.Array, inner: jax.Array) -> jax.Array:
+    """Composes two poses."""
+    shift = (matrix(outer[..., 3:]) * inner[..., None, :3]).sum(axis=-1)
+    return jnp.concatenate([outer[..., :3] + shift, multiply(outer[..., 3:], inner[..., 3:])], axis=-1)
+
+
+def to_matrix(pose: jax.Array) -> jax.Array:
+    return jnp.eye(4).at[:3, :3].set(matrix(pose[3:])).at[:3, 3].set(pose[:3])
 
 
 def rotate(rotation: jax.Array, vectors: Iterable[jax.Array]) -> list[jax.Array]:

@@ -1,10 +1,13 @@
 """Flags that several commands share."""
 
 import contextlib
+from typing import Any
 
 from absl import flags
 
 from aric_jax.formats.errors import InputError
+
+SKILL_PRESETS = "lift_banana, lift_mustard, press_button, insert_pen, apple_in_bowl, stack_cans, or a .yaml file."
 
 
 def path(values: flags.FlagValues, name: str, help_text: str) -> None:
@@ -44,3 +47,19 @@ def numbers(name: str, text: str, count: int) -> list[float]:
 
 def chosen_pair(values: flags.FlagValues, name: str) -> list[float] | None:
     return None if values[name].value is None else numbers(name, values[name].value, 2)
+
+
+def overrides(words: list[str]) -> dict[str, Any]:
+    import yaml
+
+    found, remaining = {}, iter(words)
+    for word in remaining:
+        if not word.startswith("--config."):
+            raise InputError(f"unexpected argument '{word}'. Flags are written --name=value.")
+        name, equals, text = word.removeprefix("--config.").partition("=")
+        text = text if equals else next(remaining, "")
+        try:
+            found[name] = yaml.safe_load(f"[{text.strip('[]() ')}]" if "," in text else text)
+        except yaml.YAMLError:
+            raise InputError(f"--config.{name}: cannot read the value '{text}'.") from None
+    return found

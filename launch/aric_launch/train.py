@@ -9,7 +9,6 @@ from typing import Any
 
 from absl import flags
 
-from aric_jax.formats.errors import InputError
 from aric_launch import common_flags
 
 TAKES_ARGUMENTS = True
@@ -38,22 +37,6 @@ def run(values: flags.FlagValues, rest: list[str]) -> Any:
         seed=values.seed,
         max_seconds=values.max_seconds,
         physics=values.physics,
-        overrides=_overrides(rest),
+        overrides=common_flags.overrides(rest),
         started=psutil.Process().create_time(),
     )
-
-
-def _overrides(words: list[str]) -> dict[str, Any]:
-    import yaml
-
-    overrides, remaining = {}, iter(words)
-    for word in remaining:
-        if not word.startswith("--config."):
-            raise InputError(f"unexpected argument '{word}'. Flags are written --name=value.")
-        name, equals, text = word.removeprefix("--config.").partition("=")
-        text = text if equals else next(remaining, "")
-        try:
-            overrides[name] = yaml.safe_load(f"[{text.strip('[]() ')}]" if "," in text else text)
-        except yaml.YAMLError:
-            raise InputError(f"--config.{name}: cannot read the value '{text}'.") from None
-    return overrides

@@ -17,14 +17,18 @@ _MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 def load(kind: str, name: str) -> Any:
-    """`kind` names a model class of `transformers`."""
+    return fetch(kind, name).to(device()).eval()
+
+
+def fetch(kind: str, name: str) -> Any:
+    """`kind` names a class of `transformers`."""
     import transformers  # slow to load
 
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     for cached in (True, False):
         try:
-            return getattr(transformers, kind).from_pretrained(name, local_files_only=cached).to(device()).eval()
+            return getattr(transformers, kind).from_pretrained(name, local_files_only=cached)
         except (OSError, ValueError) as error:
             cause = str(error).splitlines()[0]
     raise InputError(f"the model {name} cannot be loaded. It is downloaded once, or may be a folder. {cause}")

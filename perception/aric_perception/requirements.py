@@ -8,7 +8,7 @@ SYSTEM_PACKAGES = "libegl1 libgl1 libusb-1.0-0"
 
 
 def require_perception() -> None:
-    require_extra("perception", "torch", "open3d", "transformers", "cv2")
+    require_extra("perception", "torch", "open3d", "transformers", "cv2", "av", "pyarrow")
     try:
         importlib.import_module("open3d")
     except (ImportError, OSError) as error:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from aric_robot.deployment.deploy import deploy
     from aric_robot.lab import open_lab
     from aric_robot.scanning.scan import reprocess, scan
+    from aric_robot.teaching.record import record
     from aric_robot.virtual.client import VirtualCell
 
 _HOMES = {
@@ -23,12 +24,24 @@ _HOMES = {
     "deploy": "deployment.deploy",
     "scan": "scanning.scan",
     "reprocess": "scanning.scan",
+    "record": "teaching.record",
     "open_lab": "lab",
     "VirtualCell": "virtual.client",
 }
 EXTRA_MODULES = ("cv2", "embreex", "rtde_control", "ruamel")
 
-__all__ = ["RobotFault", "VirtualCell", "calibrate", "deploy", "doctor", "open_lab", "reprocess", "scan", "write_cell"]
+__all__ = [
+    "RobotFault",
+    "VirtualCell",
+    "calibrate",
+    "deploy",
+    "doctor",
+    "open_lab",
+    "record",
+    "reprocess",
+    "scan",
+    "write_cell",
+]
 
 
 def __getattr__(name: str) -> Any:
@@ -36,6 +49,8 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     if name != "doctor":
         require_extra("robot", *EXTRA_MODULES)
+    if name == "record":
+        require_extra("robot", "av", "pyarrow")
     if name in ("scan", "reprocess"):
         require_perception()
     return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -2,12 +2,14 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from aric_jax.assets.library import load_objects
 from aric_jax.formats.cell import Cell, cell_path, read_cell
 from aric_jax.formats.errors import InputError, suggestion
 from aric_jax.formats.files import PathLike
+from aric_jax.formats.skills import SkillTask
 from aric_robot.calibration.bump import BumpCheck
 from aric_robot.drivers.camera import Eye
 from aric_robot.operators import Console, Operator, Scripted
@@ -46,6 +48,14 @@ class Lab:
         if self.virtual:
             return contextlib.closing(Eye(name, camera.model_copy(update={"driver": "virtual"}), self.address))
         return contextlib.closing(Eye(name, camera, self.cell.robot.address))
+
+
+def skill_staging(task: SkillTask, objects: Sequence[PathLike] | None, seed: int) -> Staging:
+    """By default each role is played by its own `object`."""
+    names = [task.role(name).object for name in task.cast] if objects is None else objects
+    if not task.skills or len(names) != len(task.cast) or None in names:
+        raise InputError(f"a virtual cell needs task.skills, and --objects or an `object` for each of {task.cast}.")
+    return Staging(skills=task, objects=tuple(each.path for each in load_objects([*map(str, names)])), seed=seed)
 
 
 @contextlib.contextmanager

@@ -5,7 +5,7 @@ from brax import envs
 from gymnasium.utils.env_checker import check_env
 
 from aric_jax import BraxEnv, GymEnv, make_env
-from aric_jax.learn.config import presets
+from aric_jax.formats.presets import is_skill_config, presets
 from aric_jax.tasks.brax_env import wrap
 
 KEYS = jax.random.split(jax.random.PRNGKey(0), 6)
@@ -13,7 +13,7 @@ CORNER = np.tile(np.float32([0.99, 0.99, 0.25]), (6, 1))  # a push that leaves e
 
 
 @pytest.mark.parametrize("observation", ["pixels", "state"])
-@pytest.mark.parametrize("preset", presets())
+@pytest.mark.parametrize("preset", [each for each in presets() if not is_skill_config(each)])
 def test_gymnasiums_checker_passes(preset, observation):
     env = GymEnv(
         make_env(preset, None if preset == "scrubbing" else ["brick", "mug"]), observation, render_mode="rgb_array"
@@ -40,7 +40,7 @@ def test_braxs_wrappers_run_a_batch_in_which_objects_move(physics):
     assert state.info["truncation"].all() and (state.info["eval_metrics"].episode_steps == 10).all()
 
 
-@pytest.mark.parametrize("preset", presets())
+@pytest.mark.parametrize("preset", [each for each in presets() if not is_skill_config(each)])
 def test_every_task_runs_in_brax_and_our_wrapper_draws_each_episode_anew(preset):
     env = make_env(preset, None if preset == "scrubbing" else ["brick", "mug"])
     wrapped = wrap(BraxEnv(env), episode_length=2)

@@ -1,4 +1,4 @@
-# The default cell: a UR5e with a Robotiq 2F-140, a depth camera above the table and one on the wrist.
+# The default cell: a UR5e with a Robotiq 2F-140, and depth cameras above the table, on the wrist and facing the robot.
 # Metres, in the robot's base frame, z up.
 format_version: 1
 
@@ -27,6 +27,17 @@ cameras:
       - [0.0, 1.0, 0.0, -0.085]
       - [0.0, 0.0, 1.0,  0.06]
       - [0.0, 0.0, 0.0,  1.0]
+  scene:
+    mount: fixed
+    driver: virtual
+    intrinsics: {w: 640, h: 480, fl_x: 600.0, fl_y: 600.0, cx: 320.0, cy: 240.0}
+    world_from_camera:
+      - [1.0,  0.0,  0.0,  0.0]
+      - [0.0, -0.6,  0.8, -1.08]
+      - [0.0, -0.8, -0.6,  0.52]
+      - [0.0,  0.0,  0.0,  1.0]
+
+scene_camera: scene   # demonstrations are recorded with it
 
 table:
   height: 0.0

@@ -66,13 +66,18 @@ class Mesh:
     def _cast(self, origins: np.ndarray, directions: np.ndarray) -> dict[str, Any]:
         return self._scene.cast_rays(np.hstack(np.broadcast_arrays(origins, directions)).astype(np.float32))
 
+    def hits(self, origins: np.ndarray, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Returns all rays' lengths and, for those that hit, the face and the weights of its corners."""
+        cast = self._cast(origins, directions)
+        hit = np.isfinite(lengths := cast["t_hit"].numpy())
+        uv = cast["primitive_uvs"].numpy()[hit]
+        return lengths, cast["primitive_ids"].numpy()[hit], np.column_stack([1 - uv.sum(axis=1), uv])
+
     def surface_at(self, origins: np.ndarray, directions: np.ndarray, vertices: Cloud) -> tuple[np.ndarray, Cloud]:
         """Returns which rays hit, and the vertices' values there."""
-        cast = self._cast(origins, directions)
-        hit = np.isfinite(cast["t_hit"].numpy())
-        corners, uv = self.faces[cast["primitive_ids"].numpy()[hit]], cast["primitive_uvs"].numpy()[hit]
-        weights = np.column_stack([1 - uv.sum(axis=1), uv])
-        return hit, Cloud(*(np.einsum("nc,ncd->nd", weights, field[corners]) for field in vertices))
+        lengths, faces, weights = self.hits(origins, directions)
+        values = (np.einsum("nc,ncd->nd", weights, field[self.faces[faces]]) for field in vertices)
+        return np.isfinite(lengths), Cloud(*values)
 
     def facing(self, cloud: Cloud, eye: np.ndarray, slack: float = 0.0015) -> np.ndarray:
         """Returns the cosine at which each point is seen from an eye, or zero where this mesh hides it."""

@@ -19,6 +19,7 @@ from aric_perception.views import View
 
 _SPACING, _IN_FRONT = 0.004, 0.01
 _STEPS_WITH_DEPTH = 72
+_FEWEST_POINTS = 200
 
 _log = logging.getLogger(__name__)
 
@@ -54,7 +55,8 @@ def sight(
         except InputError as error:
             _log.warning("Skipped an object: %s", error)
             continue
-        found.append(
-            Likeness.of(shape.reconstruct_shape(outline, settings), np.array([view.eye for view in outline.views]))
-        )
+        if len((made := shape.reconstruct_shape(outline, settings)).seen.points) < _FEWEST_POINTS:
+            _log.warning("Skipped something of which the views show next to nothing.")
+            continue
+        found.append(Likeness.of(made, np.array([view.eye for view in outline.views])))
     return found

@@ -89,6 +89,7 @@ def update(
             for old in moved
         ]
     ).reshape(len(moved), len(sightings))
+    costs = np.where(costs < _MOST_UNLIKE, costs, 2 * _MOST_UNLIKE)  # a degenerate sighting is like nothing
     surplus = len(sightings) > sum(not each.is_lost for each in moved)
     for row, column in zip(*optimize.linear_sum_assignment(costs), strict=True):
         if costs[row, column] < _MOST_UNLIKE:

@@ -32,10 +32,10 @@ def _goal(find: Callable[[torch.Tensor], torch.Tensor], cloud: Cloud, reach: flo
     return Goal(find, tensor(np.hstack(cloud[:2])), reach, rows)
 
 
-def rough_goal(cloud: Cloud, margin: float, toned: bool) -> Goal:
+def rough_goal(cloud: Cloud, margin: float, toned: bool, cells: float = _CELLS) -> Goal:
     """Keeps each cell's nearest point in a grid, so that a search is one look-up."""
     low, high = cloud.points.min(axis=0) - margin, cloud.points.max(axis=0) + margin
-    cell = float(np.prod(high - low) / _CELLS) ** (1 / 3)
+    cell = float(np.prod(high - low) / cells) ** (1 / 3)
     owner = np.full(((high - low) / cell).astype(int) + 1, -1, np.int32)
     owner[*((cloud.points - low) / cell).astype(int).T] = np.arange(len(cloud.points))
     nearest = np.asarray(ndimage.distance_transform_edt(owner < 0, return_distances=False, return_indices=True))

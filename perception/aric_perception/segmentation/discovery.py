@@ -27,12 +27,13 @@ def _is_cut_off(mask: np.ndarray) -> bool:
     return bool(edge > _CUT_OFF * 4 * np.sqrt(mask.sum()))
 
 
-def _proposals(sam: Sam, view: View, pixels: np.ndarray) -> list[tuple[np.ndarray, float]]:
+def proposals(sam: Sam, view: View, pixels: np.ndarray, most: int = _PROMPTS) -> list[tuple[np.ndarray, float]]:
+    """Clicks on at most so many of (n, 2) pixels. Returns the different masks that SAM is sure of, with how sure."""
     if not len(pixels):
         return []
     size, prompts = (
         np.array([view.lens.w, view.lens.h]),
-        pixels[spread_out(pixels, min(_PROMPTS, len(pixels) // 6 + 1))],
+        pixels[spread_out(pixels, min(most, len(pixels) // 6 + 1))],
     )
     span = np.clip(1.3 * np.ptp(pixels, axis=0).max(), size.max() / 3, size.max())
     cut = sam.cut(view.rgb, (pixels.min(axis=0) + pixels.max(axis=0)) / 2, span)
@@ -58,7 +59,7 @@ def discover(sam: Sam, view: View, placer: Placer, taken: np.ndarray) -> list[np
     pixels = pixels[cv2.dilate(taken.view(np.uint8), np.ones((13, 13), np.uint8))[*pixels[:, ::-1].T] == 0]
     raised = [
         (mask, quality, relief)
-        for mask, quality in _proposals(sam, view, pixels)
+        for mask, quality in proposals(sam, view, pixels)
         if mask.any() and not _is_cut_off(mask) and (relief := placer.relief(mask)) > LEAST_RELIEF
     ]
 
@@ -75,6 +76,8 @@ def grown(sam: Sam, view: View, mask: np.ndarray, placer: Placer) -> np.ndarray:
 
     SAM rates such a whole lower than its parts. But it draws it sharply, as it does not a pair of neighbours.
     """
+    if (whole := placer.convex_whole(mask)) is not None:
+        return whole
     box = bounding_box(mask)
     cut = sam.cut(view.rgb, box.mean(axis=0), 3 * np.ptp(box, axis=0).max())
     logits, quality = (each.flatten(0, 1) for each in sam.guess(cut, inner_points(mask, 3)[:, None]))

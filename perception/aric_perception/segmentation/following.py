@@ -26,7 +26,7 @@ _BLURRED, _DETAILED = 0.42, 140  # a smaller cut-out has no detail left for a cl
 _SHADES, _HUES = 8, 7
 _SHADOWY = 0.08
 _DOUBT = 2.0  # logits
-_AGREES = 0.6
+_AGREES, _WHOLE = 0.6, 0.9
 _MOST_SPILL = 0.15  # of a mask, outside what the other views allow
 
 
@@ -138,6 +138,7 @@ def follow(search: Search, home: int, mask: np.ndarray, ball: Ball) -> Track | N
     sam, views = search.sam, search.views
     votes, masks = _Votes(search, ball), [np.zeros(view.rgb.shape[:2], bool) for view in views]
     cuts: dict[int, CutOut] = {}
+    placers: dict[int, Placer] = {}
     shades: dict[int, np.ndarray] = {}
     doubts: dict[int, np.ndarray] = {}  # wide regions of which SAM is unsure, which must not carve the object
     votes.add(home, mask)
@@ -151,8 +152,8 @@ def follow(search: Search, home: int, mask: np.ndarray, ball: Ball) -> Track | N
             shadow(views[index], votes.solid(without=index), votes.spacing) if index != home or len(cuts) > 1 else mask
         )
         if index not in shades:
-            placer = Placer(views, index, search.floor, search.taken)
-            shades[index] = placer.shade(expected) & minds_shade
+            placers[index] = Placer(views, index, search.floor, search.taken)
+            shades[index] = placers[index].shade(expected) & minds_shade
         if (expected := expected & ~search.taken[index] & ~shades[index]).sum() < 30:
             return np.nan
         box = bounding_box(expected)
@@ -167,6 +168,13 @@ def follow(search: Search, home: int, mask: np.ndarray, ball: Ball) -> Track | N
             logits = _answer(sam, cut, views[index].rgb, expected, shades[index], known, sure)
             logits = sam.refined(cut, inner_points(expected, 3), logits)
         masks[index] = solid(cut.mask(logits))
+        # SAM may draw one printed face of a box.
+        if (whole := placers[index].convex_whole(masks[index])) is not None and overlap(whole, expected) > overlap(
+            masks[index], expected
+        ):
+            logits = _answer(sam, cut, views[index].rgb, whole, shades[index], known, True)
+            masks[index] = solid(cut.mask(logits))
+            masks[index] = masks[index] if overlap(masks[index], whole) > _WHOLE else masks[index] | whole
         unsure = (cut.mask(logits + _DOUBT) & ~cut.mask(logits - _DOUBT)).view(np.uint8)
         doubts[index] = cv2.morphologyEx(unsure, cv2.MORPH_OPEN, np.ones((int(span / 60) + 4,) * 2, np.uint8)) > 0
         return overlap(masks[index], expected)

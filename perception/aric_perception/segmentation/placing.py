@@ -8,6 +8,7 @@ import numpy as np
 
 from aric_jax.formats.capture import focus
 from aric_perception.clouds import unit
+from aric_perception.segmentation.masks import solid
 from aric_perception.views import View, neighbours
 
 _SAMPLES = 240
@@ -16,6 +17,7 @@ _LOWEST_OBJECT = 0.005
 _GRID = 160
 _SHADE_STEP, _DARKER, _SAME_HUE = 4, 0.25, 0.2  # pixels, and logarithms of ratios
 _FLAT = 0.85
+_STEP, _HOLLOW = 0.014, 0.005  # metres
 _AROUND = 0.6  # how far from their focus objects may be, over the cameras' distance from it
 
 
@@ -84,6 +86,28 @@ class Placer:
             dark[dark] = ~self.raised(step * np.argwhere(dark)[:, ::-1])
         return cv2.resize(cv2.medianBlur(dark.view(np.uint8), 3), shape[::-1], interpolation=cv2.INTER_NEAREST) > 0
 
+    def convex_whole(self, mask: np.ndarray) -> np.ndarray | None:
+        """Returns the surface that depth joins to a mask, as a box's side is to its lid, unless it is a neighbour's.
+
+        Between neighbours there is a hollow, so some lines from one to the other run in front of what was measured.
+        """
+        view = self._home
+        if (depth := view.depth) is None:
+            return None
+        raised = self.raised(np.indices(mask.shape)[::-1].reshape(2, -1).T).reshape(mask.shape)
+        smooth = raised & (cv2.morphologyEx(depth, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) < _STEP)
+        pieces = cv2.connectedComponents(smooth.view(np.uint8), connectivity=4)[1]
+        whole = smooth & (pieces == np.bincount(pieces[mask & smooth], minlength=1).argmax())
+        if not (whole & mask).any() or (whole & ~mask).sum() < 0.25 * mask.sum():
+            return None
+        random = np.random.default_rng(0)
+        ends = (random.choice(np.argwhere(whole & each), 400) for each in (mask, ~mask))
+        rays = sum(view.rays(each[:, ::-1]) * depth[*each.T][:, None] for each in ends) / 2
+        behind = (
+            depth[*view.project(view.eye + rays).round().astype(int)[:, ::-1].T] - rays @ view.world_from_camera[:3, 2]
+        )
+        return solid(whole | mask) if np.mean(behind > _HOLLOW) < 0.04 else None
+
     def likely_pixels(self) -> np.ndarray:
         """Returns a fine grid of the pixels at which something may stand, among what the cameras circle."""
         home = self._home
@@ -108,8 +132,14 @@ class Placer:
             heights = home.eye[2] + depths * middle[2] - self._floor
             cost = cost + 100 * ((heights < 0) | (heights > 3 * spread * depths + 0.02))
         depth = depths[cost.argmin()] * (1 + 0.3 * spread)
-        centre = home.eye + depth * middle
-        return Ball(centre, float(spread * depth)) if np.linalg.norm(centre - self._focus) < _AROUND * reach else None
+        centre, radius = home.eye + depth * middle, spread * depth
+        if home.depth is not None and self._floor is not None and (raised := self.raised(pixels)).sum() > 20:
+            # From above, a tall object looks smaller than it is.
+            points = home.eye + rays[raised] * home.depth[*pixels[raised, ::-1].T][:, None]
+            low, high = np.percentile(points, [1, 99], axis=0)
+            if (height := high[2] - self._floor) > 2 * radius:
+                centre, radius = np.append((low + high)[:2] / 2, self._floor + height / 2), 0.6 * height
+        return Ball(centre, float(radius)) if np.linalg.norm(centre - self._focus) < _AROUND * reach else None
 
 
 def is_flat(views: Sequence[View], masks: Sequence[np.ndarray], taken: Sequence[np.ndarray], floor: float) -> bool:

@@ -61,6 +61,9 @@ class Gripper(Protocol):
 
     def state(self) -> GripState: ...
 
+    def start(self, width: float, force: float) -> object:
+        """Returns at once, while the fingers move."""
+
     def move(self, width: float, force: float) -> GripState:
         """Returns once the fingers have stopped."""
 

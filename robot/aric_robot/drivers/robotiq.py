@@ -13,7 +13,7 @@ from aric_robot.faults import RobotFault
 PORT = 63352
 
 _ACTIVE, _MOVING, _GRIPPING = 3, 0, 2
-_SPEED = 100  # of 255
+_SPEED = round(np.interp(robot_shapes.GRIP_SPEED, robot_shapes.GRIP_SPEEDS, (0, 255)))
 _ANGLES = (robot_shapes.OPEN_ANGLE, robot_shapes.CLOSED_ANGLE)
 _FAULTS = {
     8: "it is too hot; let it cool",
@@ -91,10 +91,14 @@ class Robotiq:
         angle = float(np.interp(self._get("POS"), self._counts, _ANGLES))
         return GripState(robot_shapes.opening(angle), self._get("OBJ") == _GRIPPING)
 
-    def move(self, width: float, force: float) -> GripState:
+    def start(self, width: float, force: float) -> int:
         position = round(np.interp(robot_shapes.finger_angle(width), _ANGLES[::-1], self._counts[::-1]))
         position = 255 if width == 0 else position
         self._set(POS=position, SPE=_SPEED, FOR=round(np.interp(force, robot_shapes.GRIP_FORCES, (0, 255))), GTO=1)
+        return position
+
+    def move(self, width: float, force: float) -> GripState:
+        position = self.start(width, force)
         # OBJ describes the previous move until PRE echoes this one.
         self._await("moving", lambda: self._get("PRE") == position and self._get("OBJ") != _MOVING, 8)
         return self.state()

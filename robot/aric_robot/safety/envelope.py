@@ -103,11 +103,11 @@ class Envelope:
         turns = (joints < self.limits.lowest_joints).astype(int) - (joints > self.limits.highest_joints)
         return joints + 2 * np.pi * turns
 
-    def swing(self, body: Body, profile: Profile, start: np.ndarray, end: npt.ArrayLike) -> Path:
-        """Returns the path of a joint move, or raises `Unsafe`."""
+    def swing(self, body: Body, profile: Profile, start: np.ndarray, end: npt.ArrayLike, poses: int = 9) -> Path:
+        """Returns the path of a joint move, or raises `Unsafe`. More than `poses` are checked where they lie apart."""
         end = _finite(end, (6,))
         self._check_joints(end)
-        path = self._check(body, profile, self._densely(body, np.linspace(start, end, 9)))
+        path = self._check(body, profile, self._densely(body, np.linspace(start, end, poses)))
         if path.among_objects and profile is self.limits.pushing:
             raise Unsafe("a joint move would take the hand below the cell's tallest_object.")
         return path

@@ -55,6 +55,7 @@ class Robot:
         self._stopped: BaseException | None = None
         self._in_control, self._zeroed, self._moves = False, False, 0
         self._servo_target: np.ndarray | None = None
+        self._squeezing: bool | None = None  # None while the fingers are known to stand still
         self._bodies: dict[float, Body] = {}
         with self._stopping():
             self._grip = gripper.state()
@@ -106,9 +107,15 @@ class Robot:
 
     @property
     def body(self) -> Body:
+        if self._squeezing is not None:
+            return self._swept
         if self.width not in self._bodies:
             self._bodies = {self.width: Body(self.cell, [self.width], self.held.shape if self.held else None)}
         return self._bodies[self.width]
+
+    @functools.cached_property
+    def _swept(self) -> Body:
+        return Body(self.cell, np.linspace(0, robot_shapes.STROKE, 6).tolist())
 
     @contextlib.contextmanager
     def grasping(self) -> Iterator[None]:
@@ -163,6 +170,8 @@ class Robot:
 
     def _check_grip(self) -> None:
         now = self._gripper.state()
+        if self._squeezing is not None:
+            self._grip = now
         slipped = abs(now.width - self.width) > _SLIP
         if self.held and (slipped or not now.holding):
             raise Mishap("the tool has been dropped, or has slipped in the fingers.")
@@ -255,27 +264,72 @@ class Robot:
         """
         with self._stopping():
             state = self._begin()
-            if self.profile is not self.cell.limits.grasping or not 0.01 <= seconds <= 1:
-                raise Unsafe("servoing needs the grasping profile, and steps of 0.01 to 1 s.")
-            start = state.joints if self._servo_target is None else self._servo_target
-            begin, share = self.envelope.tip(start), SLOW_SHARE if self._moves < SLOW_MOVES else 1
-            wish = rigid_target(world_from_tip)
-            distance, angle = transforms.separation(begin, wish)
-            most = 0.99 * min(self.profile.step, share * self.profile.speed * seconds)
-            turn = share * self.cell.limits.joint_speed * seconds
-            part = min(1, most / (distance + 1e-9), turn / (angle + 1e-9))
-            path = self.envelope.line(
-                self.body, self.profile, start, transforms.between(begin, wish, np.array([part]))[0]
-            )
-            end = start + (path.end - start) * min(1, turn / (np.abs(path.end - start).max() + 1e-9))
-            # The arm glides through its joints, from wherever it has got to.
-            path = self.envelope.swing(self.body, self.profile, start, end)
-            behind = np.linspace(state.joints, start, 4)
-            self._moves += 1
-            guard = self._guard(state, path._replace(joints=np.vstack([behind, path.joints])), self.profile.speed)
-            self._arm.servo(end, seconds, guard)
-            self._servo_target = end
-            return self.envelope.tip(end)
+            return self._glide(state, self._servo_path(state, rigid_target(world_from_tip), seconds), seconds)
+
+    def _servo_path(self, state: ArmState, wish: np.ndarray, seconds: float) -> Path:
+        if self.profile is not self.cell.limits.grasping or not 0.01 <= seconds <= 1:
+            raise Unsafe("servoing needs the grasping profile, and steps of 0.01 to 1 s.")
+        start = state.joints if self._servo_target is None else self._servo_target
+        begin, share = self.envelope.tip(start), SLOW_SHARE if self._moves < SLOW_MOVES else 1
+        distance, angle = transforms.separation(begin, wish)
+        most = 0.99 * min(self.profile.step, share * self.profile.speed * seconds)
+        turn = share * self.cell.limits.joint_speed * seconds
+        part = min(1, most / (distance + 1e-9), turn / (angle + 1e-9))
+        path = self.envelope.line(self.body, self.profile, start, transforms.between(begin, wish, np.array([part]))[0])
+        end = start + (path.end - start) * min(1, turn / (np.abs(path.end - start).max() + 1e-9))
+        # The arm glides through its joints, from wherever it has got to.
+        return self.envelope.swing(self.body, self.profile, start, end, poses=3)
+
+    def _glide(self, state: ArmState, path: Path, seconds: float) -> np.ndarray:
+        behind = np.linspace(state.joints, path.joints[0], 4)
+        self._moves += 1
+        guard = self._guard(state, path._replace(joints=np.vstack([behind, path.joints])), self.profile.speed)
+        self._arm.servo(path.end, seconds, guard)
+        self._servo_target = path.end
+        return self.envelope.tip(path.end)
+
+    def follow(self, world_from_tip: npt.ArrayLike, seconds: float) -> np.ndarray | None:
+        """Like `servo`, but a step that would break a limit is not taken, and gives None."""
+        with self._stopping():
+            wish, state = rigid_target(world_from_tip), self._begin()
+            try:
+                path = self._servo_path(state, wish, seconds)
+            except Unsafe:
+                return None
+            return self._glide(state, path, seconds)
+
+    def feel(self) -> GripState:
+        with self._stopping():
+            self._check_grip()
+            return self._grip
+
+    def squeeze(self, closed: bool, force: float) -> bool:
+        """Starts to close or to open the fingers, unless there is no room for that, and returns which they now do.
+
+        Until the next `grip`, motions are checked for fingers at any opening.
+        """
+        with self._stopping():
+            if closed != self._squeezing:
+                state = self._begin()
+                try:
+                    for joints in [state.joints, *([] if self._servo_target is None else [self._servo_target])]:
+                        self.envelope.check_pose(self._swept, joints)
+                except Unsafe:
+                    return bool(self._squeezing)
+                self.hold(None)
+                self._gripper.start(0 if closed else robot_shapes.STROKE, force)
+                self._squeezing = closed
+            return closed
+
+    def set_down(self) -> None:
+        """Lowers what the fingers hold, slowly, until it touches something or they are just above the table."""
+        with self._stopping():
+            state = self._begin()
+            drop = self.envelope.hand_height(self._swept, state.joints) - self.cell.limits.table_clearance - 0.002
+            if drop > 0.001:
+                target = transforms.rigid(position=-drop * self.cell.world_from_table[:3, 2]) @ state.world_from_tip
+                path = self.envelope.line(self.body, self.profile, state.joints, target)
+                self._straight(state, path, target, self.cell.limits.touch_speed, touch=True)
 
     def grip(self, width: float, force: float = 40.0) -> GripState:
         """Moves the fingers. Any tool counts as released."""
@@ -285,7 +339,7 @@ class Robot:
             self._take_control("The robot is about to move.")
             self._activate()
             self._sweep(self._gripper.state().width, width)
-            self._grip = self._gripper.move(width, force)
+            self._grip, self._squeezing = self._gripper.move(width, force), None
             self.hold(None)
             return self._grip
 
@@ -322,5 +376,6 @@ class Robot:
             mass = self.cell.robot.payload.mass
             self._take_control(f"The arm is about to go limp. It drifts unless its payload really is {mass:g} kg.")
             self._arm.let_go(True)
+            self._servo_target = None
             yield
             self._arm.let_go(False)

@@ -33,6 +33,8 @@ def _thinnest(mesh: Mesh) -> tuple[float, np.ndarray]:
 
 def may_tip(mesh: Mesh) -> bool:
     """It must be slender and not too tall. It must not be round, or it would roll, nor open, or it might spill."""
+    if mesh.vertices[:, 2].min() > _DEEPEST_DENT:  # it lies on something, or its base was missed
+        return False
     height, (_, widths) = mesh.vertices[:, 2].max(), _thinnest(mesh)
     rim = mesh.vertices[mesh.vertices[:, 2] > height - 0.008]
     above = np.append((rim.min(axis=0) + rim.max(axis=0))[:2] / 2, height + 0.01)

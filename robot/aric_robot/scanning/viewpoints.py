@@ -15,7 +15,7 @@ from aric_robot.faults import Unsafe
 from aric_robot.safety.body import HAND, Body
 from aric_robot.safety.envelope import Envelope
 
-_ELEVATIONS = np.radians([26, 34, 43, 53, 65, 80])
+_ELEVATIONS = np.radians([20, 26, 34, 43, 53, 65, 80])
 _AZIMUTH_STEP = np.radians(15)
 _DISTANCES = np.geomspace(0.3, 0.7, 9)
 _FRAMED = 0.92  # of the way from the image's centre to its edge

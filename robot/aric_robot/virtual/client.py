@@ -15,6 +15,7 @@ from aric_jax.formats.errors import InputError
 from aric_jax.formats.files import PathLike
 from aric_jax.formats.robot import Fault
 from aric_jax.formats.schema import Section
+from aric_jax.formats.skills import SkillTask
 from aric_robot.drivers.interfaces import Lens, Shot
 from aric_robot.faults import RobotFault
 
@@ -26,6 +27,8 @@ class Staging(Section):
 
     task: dict[str, Any] | None = None
     """An `EnvConfig`. It says how episodes are laid out and scored."""
+    skills: SkillTask | None = None
+    """A task of skills, in place of `task`. `objects` are then its roles'."""
     task_file: Path | None = None
     objects: tuple[Path, ...] = ()
     others: tuple[Path, ...] = ()

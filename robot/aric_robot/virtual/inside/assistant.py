@@ -1,6 +1,7 @@
 """The scripted operator. It does with its own hands and eyes what a person is asked to do."""
 
 import asyncio
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,6 +11,7 @@ from aric_jax.formats import transforms
 from aric_jax.formats.asset import Asset, load_asset
 from aric_jax.formats.cell import Cell
 from aric_jax.formats.errors import InputError
+from aric_jax.formats.skills import RATE
 from aric_jax.formats.textured_mesh import TexturedMesh
 from aric_jax.sim import kinematics, robot_shapes
 from aric_robot.calibration import board
@@ -22,6 +24,7 @@ from aric_robot.virtual.raytracer import Solid
 
 if TYPE_CHECKING:
     from aric_robot.virtual.inside.referee import Referee, Start
+    from aric_robot.virtual.inside.skill_referee import SkillReferee
 
 _PRINT_SCALE = 0.985  # printers shrink pages
 _TOUCH_ERROR = 0.0002
@@ -59,7 +62,7 @@ def _scattered(cell: Cell, staging: Staging) -> list[tuple[Asset, np.ndarray]]:
 
 class Assistant:
     ACTIONS = (
-        *("clear_table", "lay_out", "scatter", "point", "lay_tool"),
+        *("clear_table", "lay_out", "scatter", "point", "lay_tool", "demonstrate"),
         *("mount_board", "show_board", "remove_board", "touch_table", "move_away"),
     )
 
@@ -70,9 +73,19 @@ class Assistant:
         self._start: Start | None = None
         self._failed = False
         self._scattered = (
-            [] if staging.task is not None or not staging.objects else _scattered(self._world.cell, staging)
+            []
+            if staging.task is not None or staging.skills or not staging.objects
+            else _scattered(self._world.cell, staging)
         )
         self._parts = {asset.path: fine_parts(asset) for asset, _ in self._scattered}
+        self.skill_referee: SkillReferee | None = None
+        self._wishes: Iterator[tuple[np.ndarray, bool]] | None = None
+        self._style = self._random
+        if staging.skills:
+            from aric_robot.virtual.inside import skill_referee  # loads JAX
+
+            self.skill_referee = skill_referee.SkillReferee(self._world, staging.skills, staging)
+            self._parts = {asset.path: fine_parts(asset) for asset in self.skill_referee.cast.bodies}
         if staging.task is not None:
             from aric_robot.virtual.inside import referee  # loads JAX
 
@@ -95,6 +108,8 @@ class Assistant:
         for name, (asset, _) in placed.items():
             mass = asset.properties.mass * (1 if name == TOOL else random.uniform(*MASS_SCALE))
             things.append(Thing(name, asset, mass, 0.01 if name == TOOL else friction))
+        if self.skill_referee and (cap := self.skill_referee.cast.cap) and things:
+            things[-1] = things[-1]._replace(cap=cap)
         parts = [self._parts[thing.asset.path] for thing in things]
         model = await asyncio.to_thread(make_model, world.cell, things, parts, table_friction)
         await asyncio.to_thread(list, map(self._cameras.solid, things))
@@ -129,6 +144,11 @@ class Assistant:
     async def lay_out(self, episode: int, goal: list[float] | None = None) -> None:
         """`goal` is in the world. An episode's number and the seed decide all else."""
         random, world = np.random.default_rng([self._seed, episode]), self._world
+        if judge := self.skill_referee:
+            bodies = zip(judge.cast.bodies, judge.lay_out(random), strict=True)
+            await self._set_table({f"thing{index}": pair for index, pair in enumerate(bodies)}, random)
+            self._wishes, self._style = None, random
+            return
         wanted = (
             None if goal is None else transforms.apply(world.table_from_world, (*goal, world.cell.table.height))[:2]
         )
@@ -136,6 +156,24 @@ class Assistant:
         placed = {f"thing{index}": pair for index, pair in enumerate(zip(start.assets, start.poses, strict=True))}
         await self._set_table(placed, random)
         self._start, self._failed = start, False
+
+    async def demonstrate(self) -> tuple[list[list[float]], bool] | None:
+        """Returns the next `world_from_tip` and whether to close, or None at the end. In freedrive it moves the arm."""
+        from aric_jax.sim.hand import to_tip
+        from aric_robot.virtual.inside.demonstrator import Demonstrator
+
+        if not (judge := self.skill_referee) or not self._world.things:
+            raise InputError("no task of skills has been laid out.")
+        self._wishes = (
+            self._wishes or Demonstrator(judge.task, judge.cast, judge.poses, judge.hand(), self._style).wishes()
+        )
+        if (wish := next(self._wishes, None)) is None:
+            return None
+        pose = self._world.cell.world_from_table @ to_tip(wish[0])
+        if self._controller.freedrive:
+            flange = pose @ transforms.rigid(position=(0, 0, -self._world.cell.robot.hand_length))
+            self._controller.guide(kinematics.solve(flange, self._world.data.qpos[:6].copy()), 1 / RATE)
+        return pose.tolist(), wish[1]
 
     def _started(self) -> "Start":
         if self._start is None or all(thing.name != "thing0" for thing in self._world.things):

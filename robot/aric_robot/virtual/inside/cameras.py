@@ -5,13 +5,11 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from scipy import spatial
 
 from aric_jax.formats import transforms
-from aric_jax.formats.textured_mesh import TexturedMesh
-from aric_jax.sim.robot_shapes import Shape
+from aric_jax.sim.robot_model import robot_meshes
 from aric_robot.drivers.interfaces import Lens
-from aric_robot.virtual.inside.model import Thing, robot_parts
+from aric_robot.virtual.inside.model import Thing
 from aric_robot.virtual.inside.truth import COMMAND_DELAY, DELAY, DEPTH_NOISE
 from aric_robot.virtual.inside.world import World
 from aric_robot.virtual.raytracer import RayTracer, Solid, patterned_floor
@@ -20,18 +18,8 @@ _LIGHT = np.array([-0.3, 0.25, 1.0])
 _COLOUR_NOISE = 2.0
 _EDGE, _HOLE_SHARE = 0.015, 0.6
 _DEPTH_RANGE = (0.07, 4.0)
-_ARM_COLOUR, _HAND_COLOUR = (176, 190, 202), (52, 54, 58)
 
 Scenery = list[tuple[Solid, np.ndarray]]
-
-
-def _plain_solid(shapes: list[Shape], colour: tuple[int, int, int]) -> Solid:
-    around, up = np.meshgrid(np.arange(20) * np.pi / 10, np.linspace(-np.pi / 2, np.pi / 2, 11))
-    ball = np.stack([np.cos(up) * np.cos(around), np.cos(up) * np.sin(around), np.sin(up)], axis=-1).reshape(-1, 3)
-    clouds = [(shape.corners[:, None] + shape.radius * ball).reshape(-1, 3) for shape in shapes]
-    corners = np.concatenate([cloud[spatial.ConvexHull(cloud).simplices] for cloud in clouds]).reshape(-1, 3)
-    faces = np.arange(len(corners)).reshape(-1, 3)
-    return Solid(TexturedMesh(corners, faces, np.zeros((len(faces), 3, 2)), np.array([[colour]], np.uint8)), 0.3)
 
 
 class Cameras:
@@ -45,10 +33,7 @@ class Cameras:
         self._tracer, self._noise = functools.cache(self._make_tracer), functools.cache(self._make_noise)
         self._last: dict[str, tuple[list[float], bytes]] = {}
         self._solids: dict[Path, Solid] = {}
-        self._robot = {
-            name: _plain_solid(shapes, _ARM_COLOUR if name < "link6" and name.startswith("link") else _HAND_COLOUR)
-            for name, shapes in robot_parts(world.cell).items()
-        }
+        self._robot = {name: Solid(mesh, 0.3) for name, mesh in robot_meshes(world.cell).items()}
 
     def lens(self, name: str) -> Lens:
         return Lens(self.cameras[name].lens, self.cameras[name].distortion)

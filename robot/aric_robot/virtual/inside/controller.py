@@ -84,9 +84,12 @@ class Controller:
             if self._last_move:
                 self._last_move()
 
-    def guide(self, joints: np.ndarray) -> None:
-        self._plan = joints[None]
-        self.world.place_arm(joints)
+    def guide(self, joints: np.ndarray, seconds: float = 0) -> None:
+        if seconds:
+            self._plan = np.linspace(self._plan[0], joints, round(seconds / TIMESTEP))
+        else:
+            self._plan = joints[None]
+            self.world.place_arm(joints)
 
     def receive(self, registers: dict[str, Any]) -> bool:
         """Takes a packet of inputs, and returns whether the handshake moved on."""

@@ -54,6 +54,9 @@ class Gripper:
         elif values["STA"] == _ACTIVE and values["GTO"] and not values["FLT"]:
             self._world.note("gripper moved")
             values["OBJ"], self._stops = _MOVING, [float(np.interp(values["PRE"], _COUNTS, (OPEN_ANGLE, CLOSED_ANGLE)))]
+            data = self._world.data
+            if (self._stops[0] - self.angle) * (data.ctrl[6] - self.angle) < 0:  # it has been pressing the other way
+                data.ctrl[6] = self.angle
             torque = 2 * FINGER_LINK * np.interp(values["FOR"], (0, 255), robot_shapes.GRIP_FORCES)
             self._world.model.actuator_forcerange[6] = -torque, torque
 

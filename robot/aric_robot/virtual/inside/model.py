@@ -3,7 +3,7 @@
 import hashlib
 import logging
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import mujoco
 import numpy as np
@@ -13,6 +13,16 @@ from aric_jax.formats.asset import Asset
 from aric_jax.formats.cell import Cell
 from aric_jax.formats.files import atomic_file, cache_folder
 from aric_jax.sim import kinematics, robot_shapes
+from aric_jax.sim.cast import Cap
+from aric_jax.sim.robot_model import (
+    FINGER_MASS,
+    RUBBER_FRICTION,
+    add_body,
+    add_fingers,
+    add_shape,
+    add_spring,
+    robot_parts,
+)
 from aric_jax.sim.robot_shapes import Shape
 
 TIMESTEP = 0.002
@@ -23,7 +33,7 @@ SERVO_LAG = 0.02
 _STIFFNESS = (40000, 40000, 40000, 6000, 6000, 6000)
 _ARMATURE = (2.0, 2.0, 2.0, 0.3, 0.3, 0.3)
 _TABLE, _OBSTACLE, _ROBOT, _THING = 1, 2, 4, 8
-_RUBBER, _RUBBER_INSET = 0.9, 0.001
+_RUBBER_INSET = 0.001
 _ROLLING_RESISTANCE = 0.0004
 _FINENESS = 1.6
 
@@ -37,6 +47,7 @@ class Thing(NamedTuple):
     asset: Asset
     mass: float
     friction: float  # against all but the table and the pads' rubber
+    cap: Cap | None = None  # if it is not free, but slides in another thing
 
 
 def fine_parts(asset: Asset) -> list[np.ndarray]:
@@ -61,62 +72,27 @@ def obstacles(cell: Cell) -> dict[str, Shape]:
     return boxes | {name: robot_shapes.housing(camera) for name, camera in fixed.items()}
 
 
-def robot_parts(cell: Cell) -> dict[str, list[Shape]]:
-    """Returns the shapes of each of the robot's bodies."""
-    finger = robot_shapes.finger(cell)
-    parts = {f"link{index}": shapes for index, shapes in enumerate([*robot_shapes.ARM, robot_shapes.palm(cell)])}
-    for side in range(2):
-        parts |= {f"bars{side}": finger.bars, f"tip{side}": [finger.holder, finger.pad]}
-    return parts
-
-
-def _add_shape(body: Any, shape: Shape, **settings: Any) -> None:
-    if shape.radius:
-        body.add_geom(
-            type=mujoco.mjtGeom.mjGEOM_CAPSULE, size=[shape.radius, 0, 0], fromto=shape.corners.ravel(), **settings
-        )
-        return
-    sides = np.linalg.norm(shape.edges, axis=1)
-    pose = transforms.to_pose(transforms.rigid(shape.edges.T / sides, shape.corners.mean(axis=0)))
-    body.add_geom(type=mujoco.mjtGeom.mjGEOM_BOX, size=sides / 2, pos=pose[:3], quat=pose[3:], **settings)
-
-
-def _add_body(parent: Any, name: str, frame: np.ndarray, mass: float, centre: Any, size: float) -> Any:
-    pose = transforms.to_pose(frame)
-    inertial = {"mass": mass, "ipos": centre, "inertia": [mass * size**2] * 3, "explicitinertial": True}
-    return parent.add_body(name=name, pos=pose[:3], quat=pose[3:], gravcomp=1, **inertial)
-
-
 def _add_servo(spec: mujoco.MjSpec, joint: str, stiffness: float, torque: float) -> None:
     servo = spec.add_actuator(target=joint, trntype=mujoco.mjtTrn.mjTRN_JOINT, forcerange=[-torque, torque])
     servo.set_to_position(kp=stiffness, kv=SERVO_LAG * stiffness)
 
 
 def _add_robot(spec: mujoco.MjSpec, cell: Cell) -> None:
-    parts, finger_mass = robot_parts(cell), 0.04
+    parts = robot_parts(cell)
     bodies = [spec.worldbody.add_body(name="link0")]
     for index in range(6):
         frame, name = kinematics.link(index, 0.0), f"link{index + 1}"
         mass, centre = robot_shapes.LINK_MASSES[index], np.mean([s.corners.mean(axis=0) for s in parts[name]], axis=0)
         if index == 5:
-            mass, centre = max(cell.robot.payload.mass - 4 * finger_mass, 0.1), np.array(cell.robot.payload.centre)
-        bodies.append(_add_body(bodies[-1], name, frame, mass, centre, 0.09 if index < 3 else 0.04))
+            mass, centre = max(cell.robot.payload.mass - 4 * FINGER_MASS, 0.1), np.array(cell.robot.payload.centre)
+        bodies.append(add_body(bodies[-1], name, frame, mass, centre, 0.09 if index < 3 else 0.04))
         axis, origin = transforms.inverse(frame)[:3, 2:].T
         bodies[-1].add_joint(name=f"joint{index}", axis=axis, pos=origin, armature=_ARMATURE[index])
         _add_servo(spec, f"joint{index}", _STIFFNESS[index], robot_shapes.JOINT_TORQUES[index])
     bodies[-1].add_site(name="flange")
     spec.add_sensor(type=mujoco.mjtSensor.mjSENS_FORCE, objtype=mujoco.mjtObj.mjOBJ_SITE, objname="flange")
 
-    for side in range(2):
-        pivot = transforms.turned("z", side * np.pi) @ transforms.rigid(position=robot_shapes.finger(cell).pivot)
-        end = transforms.rigid(position=(0, 0, robot_shapes.FINGER_LINK))
-        bodies.append(_add_body(bodies[6], f"bars{side}", pivot, finger_mass, [0, 0, 0.05], 0.03))
-        bodies.append(_add_body(bodies[-1], f"tip{side}", end, finger_mass, [0, 0, 0.02], 0.02))
-        for body, sign in zip(bodies[-2:], (1, -1), strict=True):
-            body.add_joint(name=body.name, axis=[0, sign, 0], armature=0.01)
-    for follower in ("tip0", "bars1", "tip1"):
-        link = spec.add_equality(type=mujoco.mjtEq.mjEQ_JOINT, name1=follower, name2="bars0")
-        link.data[:5], link.solref, link.solimp = [0, 1, 0, 0, 0], [2 * TIMESTEP, 1], [0.99, 0.999, 0.001, 0.5, 2]
+    bodies += add_fingers(spec, bodies[6], cell, armature=0.01)
     _add_servo(spec, "bars0", 400, 10)
 
     for index, body in enumerate(bodies):
@@ -126,10 +102,10 @@ def _add_robot(spec: mujoco.MjSpec, cell: Cell) -> None:
             # Only the pad's face is rubber. Its edges, which push, are not.
             low, high = shapes[1].corners[[0, 7]]
             rubber = robot_shapes.box(low + np.array([0, _RUBBER_INSET, 0]), high - _RUBBER_INSET)
-            _add_shape(body, rubber, contype=_ROBOT, conaffinity=touches, friction=[_RUBBER, 0, 0])
+            add_shape(body, rubber, contype=_ROBOT, conaffinity=touches, friction=[RUBBER_FRICTION, 0, 0])
             shapes = [shapes[0], robot_shapes.box(low + np.array([_RUBBER_INSET, 0, 0]), high)]
         for shape in shapes:
-            _add_shape(body, shape, contype=_ROBOT, conaffinity=touches)
+            add_shape(body, shape, contype=_ROBOT, conaffinity=touches)
 
 
 def make_model(
@@ -153,15 +129,18 @@ def make_model(
         conaffinity=0,
     )
     for name, shape in obstacles(cell).items():
-        _add_shape(spec.worldbody, shape, name=name, contype=_OBSTACLE, conaffinity=0)
+        add_shape(spec.worldbody, shape, name=name, contype=_OBSTACLE, conaffinity=0)
     _add_robot(spec, cell)
     for thing, pieces in zip(things, parts, strict=True):
         properties, axes = thing.asset.properties, thing.asset.collision.asset_from_body[:3, :3]
         inertia = np.diag(axes.T @ np.array(properties.inertia) @ axes) * thing.mass / properties.mass
-        body = spec.worldbody.add_body(
-            name=thing.name, mass=thing.mass, inertia=inertia, ipos=[0, 0, 0], explicitinertial=True
-        )
-        body.add_freejoint(name=thing.name)
+        parent = spec.body(things[thing.cap.housing].name) if thing.cap else spec.worldbody
+        body = parent.add_body(name=thing.name, mass=thing.mass, inertia=inertia, ipos=[0, 0, 0], explicitinertial=True)
+        if cap := thing.cap:
+            body.pos, body.quat = cap.pose[:3], cap.pose[3:]
+            add_spring(body, cap.up, cap.spring.travel, cap.spring.force)
+        else:
+            body.add_freejoint(name=thing.name)
         for index, piece in enumerate(pieces):
             mesh = spec.add_mesh(name=f"{thing.name}/{index}", uservert=piece.ravel())
             settings = {"contype": _THING, "conaffinity": _TABLE | _THING, "friction": [thing.friction, 0, 0]}
@@ -170,7 +149,7 @@ def make_model(
         bodies = {"objtype": mujoco.mjtObj.mjOBJ_BODY, "name1": "link6", "name2": TOOL}
         spec.add_equality(name=TOOL, type=mujoco.mjtEq.mjEQ_WELD, active=False, solref=[0.015, 1], **bodies)
     model = spec.compile()
-    for thing in things:
+    for thing in (each for each in things if not each.cap):
         first = model.joint(thing.name).dofadr[0]
         model.dof_frictionloss[first + 3 : first + 6] = _ROLLING_RESISTANCE * 9.81 * thing.mass
     return model

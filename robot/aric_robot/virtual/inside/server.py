@@ -20,6 +20,7 @@ import numpy as np
 from aric_jax.formats import transforms
 from aric_jax.formats.errors import InputError, suggestion
 from aric_jax.formats.robot import Fault
+from aric_jax.formats.skills import RATE
 from aric_jax.sim import robot_shapes
 from aric_robot.virtual.client import SERVICE_PORT, Staging
 from aric_robot.virtual.inside import controller as ur
@@ -56,8 +57,11 @@ class Server:
     def _is_low(self) -> bool:
         return bool((self._world.table_from_world @ self._world.tip())[2, 3] < _PUSHING_HEIGHT)
 
+    def _is_steered(self) -> bool:
+        return self._controller.is_servoing or (self._controller.freedrive and bool(self._assistant.skill_referee))
+
     def _may_hurry(self) -> bool:
-        if self._world.cell.virtual.real_time or self._controller.is_servoing or self._wire.silent:
+        if self._world.cell.virtual.real_time or self._is_steered() or self._wire.silent:
             return False
         pushing = bool(self._armed) and self._is_low() and self._is_sliding()
         return time.monotonic() > self._real_time_until and not pushing
@@ -133,8 +137,8 @@ class Server:
             self._strike(fault)
 
     async def frame(self, camera: str) -> tuple[list[float], bytes]:
-        """Like a real driver, it waits for an exposure that began after it was asked."""
-        until = self._world.data.time + self._cameras.delay
+        """Like a real driver, it waits for an exposure that began after it was asked. A steered arm gets the latest."""
+        until = self._world.data.time + (0 if self._is_steered() else self._cameras.delay)
         while self._world.data.time < until:
             if self._may_hurry() and not self._controller.is_busy:
                 self._advance(_FRAME_STEPS)
@@ -162,6 +166,15 @@ class Server:
         return [intrinsics.model_dump(), distortion] if self._cameras.cameras[camera].depth else None
 
     async def score(self) -> bool:
+        if judge := self._assistant.skill_referee:
+            for _ in range(judge.task.hold_steps):
+                until = self._world.data.time + 1 / RATE
+                if not judge.success():
+                    return False
+                while self._world.data.time < until:
+                    self._advance(_FRAME_STEPS)
+                    await asyncio.sleep(0.002)
+            return judge.success()
         for _ in range(_SETTLING_STEPS // _LEAP):
             if not self._world.things_are_moving:
                 break

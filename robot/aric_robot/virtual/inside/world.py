@@ -11,7 +11,8 @@ import numpy as np
 from aric_jax.formats import transforms
 from aric_jax.formats.cell import Cell
 from aric_jax.sim import kinematics, robot_shapes
-from aric_robot.virtual.inside.model import SERVO_LAG, TIMESTEP, TOOL, Thing, make_model, obstacles, robot_parts
+from aric_jax.sim.robot_model import robot_parts
+from aric_robot.virtual.inside.model import SERVO_LAG, TIMESTEP, TOOL, Thing, make_model, obstacles
 
 _ROBOT_DOFS = 10
 _FELT = 1.0  # newtons
@@ -70,6 +71,8 @@ class World:
     def _index(self) -> None:
         model = self.model
         self._flange, self.hand_mass = model.body("link6").id, float(model.body("link6").subtreemass[0])
+        dofs = np.arange(_ROBOT_DOFS, model.nv)
+        self._resting = _RESTING[dofs - model.jnt_dofadr[model.dof_jntid[dofs]]]
         bodies = {name: model.body(name).id for name in robot_parts(self.cell)}
         self._moving = np.flatnonzero(np.isin(model.geom_bodyid, [bodies[name] for name in list(bodies)[3:]]))
         self._is_robot = np.isin(model.geom_bodyid, list(bodies.values()))
@@ -86,7 +89,7 @@ class World:
         data = mujoco.MjData(model)
         data.time, data.ctrl, model.actuator_forcerange = self.data.time, self.data.ctrl, self.model.actuator_forcerange
         data.qpos[:_ROBOT_DOFS] = self.data.qpos[:_ROBOT_DOFS]
-        for name in (thing.name for thing in things):
+        for name in (thing.name for thing in things if not thing.cap):
             data.joint(name).qpos = transforms.to_pose(poses[name]) if name in poses else self.data.joint(name).qpos
         self.model, self.data, self.things = model, data, list(things)
         self._index()
@@ -165,7 +168,7 @@ class World:
 
     @property
     def things_are_moving(self) -> bool:
-        return bool(np.any(np.abs(self.data.qvel[_ROBOT_DOFS:].reshape(-1, 6)) > _RESTING))
+        return bool(np.any(np.abs(self.data.qvel[_ROBOT_DOFS:]) > self._resting))
 
     @property
     def holds_tool(self) -> bool:

@@ -1,0 +1,1 @@
+"""Demonstrations in simulation: reading, refining, replaying and re-targeting them."""

@@ -1,0 +1,1 @@
+"""Learning a skill task from a scene: re-targeting, cloning, BC-SAC, and its bundles."""

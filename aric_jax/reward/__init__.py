@@ -1,0 +1,1 @@
+"""Judging by projection relationships (PRISM, section IV-B), and what is learned from those judgements."""

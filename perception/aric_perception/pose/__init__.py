@@ -1,0 +1,1 @@
+"""Finding known objects in one RGB-D frame."""

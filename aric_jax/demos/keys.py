@@ -1,16 +1,22 @@
 """The key moments of a demonstration (PRISM, section IV-A), found from what the robot did."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from aric_jax.formats.errors import InputError
 from aric_jax.formats.skills import SkillTask
 
-if TYPE_CHECKING:
-    from aric_jax.demos.recorded import Track
-
 _HOLDING, _STILL = 0.003, 0.001
+
+
+class Track(NamedTuple):
+    """What the robot did in one demonstration. A command follows the state in its row."""
+
+    hands: np.ndarray  # (steps, 6)
+    widths: np.ndarray  # (steps,)
+    targets: np.ndarray  # (steps, 6)
+    closed: np.ndarray  # (steps,)
 
 
 class Key(NamedTuple):
@@ -20,7 +26,7 @@ class Key(NamedTuple):
     end: int  # at which they have closed on the object; otherwise the same
 
 
-def find_keys(task: SkillTask, track: "Track") -> list[Key]:
+def find_keys(task: SkillTask, track: Track) -> list[Key]:
     """Closings that caught nothing are passed over. If there are too many grasps, the longest count."""
     edges = np.flatnonzero(np.diff(np.r_[0, track.closed, 0])).reshape(-1, 2)
     grasps = []
@@ -46,7 +52,7 @@ def find_keys(task: SkillTask, track: "Track") -> list[Key]:
     return keys
 
 
-def places(task: SkillTask, track: "Track") -> np.ndarray:
+def places(task: SkillTask, track: Track) -> np.ndarray:
     """Returns (roles, 2): where the hand was when each role first mattered."""
     found: dict[str, np.ndarray] = {}
     for step, key in zip(task.skills, find_keys(task, track), strict=True):

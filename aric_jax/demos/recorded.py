@@ -3,11 +3,11 @@
 import dataclasses
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from aric_jax.demos.keys import Track
 from aric_jax.formats import demonstrations, transforms
 from aric_jax.formats.cell import Cell, load_cell
 from aric_jax.formats.demonstrations import Columns, Motion, Values
@@ -23,15 +23,6 @@ MOST_STEPS = 3000
 
 _MOVED = 0.004  # a change of the opening that is no noise
 _WIDE_OPEN = 0.9
-
-
-class Track(NamedTuple):
-    """What the robot did in one demonstration. A command follows the state in its row."""
-
-    hands: np.ndarray  # (steps, 6)
-    widths: np.ndarray  # (steps,)
-    targets: np.ndarray  # (steps, 6)
-    closed: np.ndarray  # (steps,)
 
 
 def closings(widths: np.ndarray) -> np.ndarray:

@@ -1,23 +1,21 @@
 """Equation 2 of PRISM: the least change of the estimated poses with which a demonstration replays."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from aric_jax.demos.keys import Key, find_keys
+from aric_jax.demos.keys import Key, Track, find_keys
 from aric_jax.formats import transforms
 from aric_jax.formats.asset import Asset
+from aric_jax.formats.skills import RATE
 from aric_jax.reward.labeller import Labeller, is_done
 from aric_jax.sim import grasp_scene, robot_shapes, rotations
 from aric_jax.sim.fields import make_fields
 from aric_jax.sim.hand import Snapshot, to_tip
 from aric_jax.tasks.skill_env import Command, SkillEnv, State
-
-if TYPE_CHECKING:
-    from aric_jax.demos.recorded import Track
 
 POPULATION = 48
 ALIGNED = 0.012
@@ -66,13 +64,13 @@ class Refiner:
         self._snapshots = jax.jit(jax.vmap(env.engine.layout.snapshot))
         self._penetration = jax.jit(jax.vmap(self._deepest))
 
-    def replay(self, track: "Track", poses: np.ndarray) -> Replay:
+    def replay(self, track: Track, poses: np.ndarray) -> Replay:
         """Replays the recorded actions from (roles, 7) poses as they are. Only the outcome is checked."""
         states = self._simulate(track, poses[None])
         reason = _REASONS[2] if states.failed[-1, 0] else None if self._is_done(states, 0) else _REASONS[-1]
         return Replay(poses, _one(states, 0), reason)
 
-    def refine(self, track: "Track", estimate: np.ndarray) -> Replay:
+    def refine(self, track: Track, estimate: np.ndarray) -> Replay:
         """Sets the objects down, and then slides and turns them on the table, ever further, until all holds."""
         cast, keys, random = self._env.cast, find_keys(self._env.task, track), np.random.default_rng(0)
         rested = [
@@ -93,7 +91,7 @@ class Refiner:
                 return best if smaller.reason else smaller
         return best
 
-    def _hint(self, track: "Track", keys: list[Key], base: np.ndarray) -> np.ndarray:
+    def _hint(self, track: Track, keys: list[Key], base: np.ndarray) -> np.ndarray:
         """Returns the (roles, 3) change that would put each object's middle under the hand at its key moment."""
         cast, hint = self._env.cast, np.zeros((len(base), 3))
         for step, key in reversed(list(zip(self._env.task.skills, keys, strict=True))):
@@ -114,7 +112,7 @@ class Refiner:
         return hint
 
     def _least(
-        self, track: "Track", keys: list[Key], base: np.ndarray, changes: np.ndarray
+        self, track: Track, keys: list[Key], base: np.ndarray, changes: np.ndarray
     ) -> tuple[Replay, np.ndarray, int]:
         """Returns the replay that breaks no constraint with the least change, or else one that gets furthest."""
         changes = changes[np.argsort(np.linalg.norm(changes, axis=2).sum(axis=1))]
@@ -134,7 +132,7 @@ class Refiner:
         index = int(stages.argmax())
         return Replay(poses[index], _one(states, index), _REASONS[stages[index]]), changes[index], stages[index]
 
-    def _simulate(self, track: "Track", poses: np.ndarray) -> State:
+    def _simulate(self, track: Track, poses: np.ndarray) -> State:
         """Returns (steps, POPULATION, ...) states, of which only as many as there are poses mean anything."""
         active, angle = np.arange(POPULATION) < len(poses), robot_shapes.finger_angle(track.widths[0])
         padded = np.float32(poses[np.arange(POPULATION) % len(poses)])
@@ -157,13 +155,14 @@ class Refiner:
             depths.append(-self._fields.at(jnp.array(other), local)[0].min())
         return jnp.max(jnp.array(depths))
 
-    def _constraints(self, track: "Track", keys: list[Key], states: State) -> list[np.ndarray]:
+    def _constraints(self, track: Track, keys: list[Key], states: State) -> list[np.ndarray]:
         """Returns whether each scene keeps each constraint but the last, in the order of their reasons."""
         cast, qpos = self._env.cast, states.motion.qpos
         start, rested = (jax.device_get(self._snapshots(qpos[step])) for step in (0, _RESTING_STEPS))
         aligned = np.ones(POPULATION, bool)
         for step, key in zip(self._env.task.skills, keys, strict=True):
-            moment = min(key.end + 2 * (step.skill == "pick"), len(track.closed) - 1)
+            closing = (track.widths[key.start] - track.widths[key.end]) / robot_shapes.GRIP_SPEED * RATE
+            moment = min(max(key.end, key.start + int(closing)) + 2 * (step.skill == "pick"), len(track.closed) - 1)
             now, own = jax.device_get(self._snapshots(qpos[moment])), cast.actors(step)[0]
             # From the fingertips to the middle of the pads.
             line = transforms.apply(to_tip(track.hands[moment]), np.outer([0, -0.015, -0.03], [0, 0, 1]))

@@ -6,12 +6,13 @@ import io
 import zipfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from PIL import Image
 
 from aric_jax.assets.casting import make_cast
+from aric_jax.demos.keys import Track
 from aric_jax.formats.arrays import read_arrays
 from aric_jax.formats.asset import load_asset
 from aric_jax.formats.cell import Cell
@@ -20,6 +21,7 @@ from aric_jax.formats.files import PathLike, absolute
 from aric_jax.formats.schema import Count, Section, Vector3, read_document
 from aric_jax.formats.skills import SkillTask
 from aric_jax.sim.cast import Cast
+from aric_jax.sim.hand import Snapshot
 
 MARKER = "scene.json"
 
@@ -62,9 +64,17 @@ class Demonstration(NamedTuple):
     widths: np.ndarray
     targets: np.ndarray
     closed: np.ndarray
-    simulated_hands: np.ndarray  # (steps + 1, 6); these three have no rows if there was nothing to simulate
+    estimated_poses: np.ndarray  # (roles, 7) before refinement; from here on, no rows if there was nothing to simulate
+    simulated_hands: np.ndarray  # (steps + 1, 6)
     simulated_angles: np.ndarray
     simulated_poses: np.ndarray  # (steps + 1, bodies, 7)
+
+    @property
+    def track(self) -> Track:
+        return Track(*self[:4])
+
+    def moments(self, steps: Any) -> Snapshot:
+        return Snapshot(self.simulated_hands[steps], self.simulated_angles[steps], self.simulated_poses[steps])
 
 
 def reduction(cell: Cell) -> int:

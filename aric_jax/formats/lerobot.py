@@ -209,7 +209,9 @@ class Dataset:
                     yield _dequantised(image, {k: notes.get(f"video.{k}", v) for k, v in _DEPTH_DEFAULTS.items()})
                 elif depth:
                     unit = notes.get("depth_unit") or ("m" if image.dtype.kind == "f" else "mm")
-                    yield np.nan_to_num(image.astype(np.float32) * (depth_unit or {"m": 1, "mm": 0.001}[unit]), posinf=0)
+                    yield np.nan_to_num(
+                        image.astype(np.float32) * (depth_unit or {"m": 1, "mm": 0.001}[unit]), posinf=0
+                    )
                 else:
                     yield image
             if count < self._episodes[episode]["length"]:

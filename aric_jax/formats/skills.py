@@ -143,7 +143,9 @@ class VlmSettings(Section):
 class SkillTask(Section):
     name: Annotated[str, pydantic.Field(min_length=1, max_length=200)] = "task"
     sentence: Annotated[str, pydantic.Field(max_length=2000)] = ""
-    roles: Annotated[dict[RoleName, Role], pydantic.Field(max_length=_MOST_ROLES)] = pydantic.Field(default_factory=dict)
+    roles: Annotated[dict[RoleName, Role], pydantic.Field(max_length=_MOST_ROLES)] = pydantic.Field(
+        default_factory=dict
+    )
     skills: Annotated[tuple[Step, ...], pydantic.Field(max_length=2 * _MOST_ROLES)] = ()
     """If there are none, a VLM takes them from the sentence."""
     templates: dict[str, Template] = pydantic.Field(default_factory=dict)

@@ -99,19 +99,27 @@ def write_bundle(bundle: Bundle, folder: Path) -> None:
         validation_success=bundle.validation_success,
     )
     (folder / MARKER).write_text(to_json(manifest), encoding="utf-8")
-    np.savez(folder / "weights.npz", **traverse_util.flatten_dict(jax.device_get(bundle.actor), sep="/"))
+    write_weights(folder, bundle.actor)
     copy_assets(bundle.setup, folder)
+
+
+def write_weights(folder: Path, weights: Params) -> None:
+    np.savez(folder / "weights.npz", **traverse_util.flatten_dict(jax.device_get(weights), sep="/"))
 
 
 def read_bundle(folder: Path) -> Bundle:
     manifest = read_document(Manifest, folder / MARKER)
     setup = copied_setup(folder, manifest.config, manifest.cell, manifest.objects)
-    expected = traverse_util.flatten_dict(blank_actor(manifest.config, setup), sep="/")
+    actor = read_weights(folder, blank_actor(manifest.config, setup))
+    return Bundle(manifest.config, setup, actor, manifest.env_steps, manifest.validation_success)
+
+
+def read_weights(folder: Path, blank: Params) -> Params:
+    expected = traverse_util.flatten_dict(blank, sep="/")
     weights = read_arrays(folder / "weights.npz", expected)
     for name, array in weights.items():
         if array.shape != expected[name].shape or not np.isfinite(array).all():
             raise InputError(
                 f"{folder / 'weights.npz'}: '{name}' does not fit the network in {MARKER}, or is not finite."
             )
-    actor = traverse_util.unflatten_dict(weights, sep="/")
-    return Bundle(manifest.config, setup, actor, manifest.env_steps, manifest.validation_success)
+    return traverse_util.unflatten_dict(weights, sep="/")

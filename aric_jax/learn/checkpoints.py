@@ -4,7 +4,7 @@ import contextlib
 import functools
 import logging
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Generic, Literal, TypeVar
 
 import jax
 import numpy as np
@@ -43,11 +43,14 @@ class Progress(Section):
         return max(self.validations, key=lambda validation: validation.merit, default=None)
 
 
-class Checkpoints(contextlib.AbstractContextManager["Checkpoints"]):
+P = TypeVar("P", bound=Section)
+
+
+class Checkpoints(contextlib.AbstractContextManager["Checkpoints[P]"], Generic[P]):
     """Holds `learning` (agent and replay), `policy` (the best actor so far) and `progress`, in numbered folders."""
 
-    def __init__(self, folder: Path):
-        self._folder = folder
+    def __init__(self, folder: Path, kind: type[P]):
+        self._folder, self._kind = folder, kind
 
     @functools.cached_property
     def _manager(self) -> Any:
@@ -60,7 +63,7 @@ class Checkpoints(contextlib.AbstractContextManager["Checkpoints"]):
         if "_manager" in vars(self):
             self._manager.close()
 
-    def save(self, learning: Any, policy: Params, progress: Progress) -> None:
+    def save(self, learning: Any, policy: Params, progress: P) -> None:
         """Takes NumPy copies, so that the checkpoint names no device and training may reuse its buffers."""
         import orbax.checkpoint as ocp
 
@@ -72,7 +75,7 @@ class Checkpoints(contextlib.AbstractContextManager["Checkpoints"]):
         self._manager.wait_until_finished()
         self._manager.save(max(self._numbers(), default=0) + 1, args=items)
 
-    def restore(self, **templates: Any) -> tuple[dict[str, Any], Progress] | None:
+    def restore(self, **templates: Any) -> tuple[dict[str, Any], P] | None:
         """Reads the named items of the newest checkpoint that is whole. Returns None if there has never been one."""
         steps = self._numbers()
         for step in steps:
@@ -89,8 +92,7 @@ class Checkpoints(contextlib.AbstractContextManager["Checkpoints"]):
     def _numbers(self) -> list[int]:
         return sorted((int(path.name) for path in self._folder.glob("*") if path.name.isdigit()), reverse=True)
 
-    @staticmethod
-    def _read(folder: Path, templates: dict[str, Any]) -> tuple[dict[str, Any], Progress]:
+    def _read(self, folder: Path, templates: dict[str, Any]) -> tuple[dict[str, Any], P]:
         import orbax.checkpoint as ocp
 
         wanted = {name: ocp.args.StandardRestore(_named(template)) for name, template in templates.items()}
@@ -100,7 +102,7 @@ class Checkpoints(contextlib.AbstractContextManager["Checkpoints"]):
             name: jax.tree.unflatten(jax.tree.structure(template), [items[name][key] for key in _paths(template)])
             for name, template in templates.items()
         }
-        return trees, validate(Progress, items["progress"], folder)
+        return trees, validate(self._kind, items["progress"], folder)
 
 
 def _paths(tree: Any) -> list[str]:

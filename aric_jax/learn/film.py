@@ -101,10 +101,10 @@ def check_video_path(path: Path) -> None:
         raise InputError(f"--video={path} must be a file that ends in one of {', '.join(_SUFFIXES)}.")
 
 
-def write_video(frames: list[Image.Image], path: Path) -> None:
+def write_video(frames: list[Image.Image], path: Path, rate: float = _FRAMES_PER_SECOND) -> None:
     with atomic_file(path) as scratch:
         if path.suffix.lower() == ".mp4":
-            with video_writer(scratch, frames[0].size, _FRAMES_PER_SECOND) as add:
+            with video_writer(scratch, frames[0].size, rate) as add:
                 for frame in frames:
                     add(np.asarray(frame))
             return
@@ -115,7 +115,7 @@ def write_video(frames: list[Image.Image], path: Path) -> None:
             scratch,
             save_all=True,
             append_images=frames[1:],
-            duration=1000 / _FRAMES_PER_SECOND,
+            duration=1000 / rate,
             loop=0,
             quality=85,
             method=0,

@@ -41,3 +41,8 @@ class Head(Protocol):
     def choices(self, params: Params, percept: Percept, noise: jax.Array) -> Choices: ...
 
     def target_entropy(self, q: float) -> jax.Array: ...
+
+
+class Imitator(Head, Protocol):
+    def unlikeness(self, params: Params, percept: Percept, action: jax.Array) -> jax.Array:
+        """The cloning loss of one action that was shown."""

@@ -1,5 +1,6 @@
 """Using a trained policy: run it, evaluate it, export it."""
 
+import dataclasses
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -17,6 +18,8 @@ from aric_jax.learn.config import with_code
 from aric_jax.learn.head import Choices, Percept
 from aric_jax.learn.rollout import Rollout
 from aric_jax.learn.scores import EVALUATION, Score, score
+from aric_jax.learn.skills import bundle as skill_bundle
+from aric_jax.learn.skills import policy as skills
 from aric_jax.learn.workdir import read_policy
 from aric_jax.tasks.custom import TaskFile
 from aric_jax.tasks.env import PushEnv
@@ -78,8 +81,10 @@ class Policy:
         return head.choices(self.bundle.actor, percept, jax.numpy.zeros(head.noise_size)), percept
 
 
-def load_policy(policy: PathLike) -> Policy:
+def load_policy(policy: PathLike) -> Policy | skills.SkillPolicy:
     """Opens a bundle, or the best policy of a workdir."""
+    if skill_bundle.is_skill_policy(absolute(policy)):
+        return skills.SkillPolicy(skill_bundle.read_policy(absolute(policy)))
     return Policy(read_policy(absolute(policy)))
 
 
@@ -92,7 +97,7 @@ def evaluate(
     video: PathLike | None = None,
     cell: PathLike | None = None,
     config: PathLike | None = None,
-) -> Score:
+) -> Score | skills.SkillScore:
     """Scores a policy on fresh episodes, with the randomisation that it was trained with.
 
     Args:
@@ -110,6 +115,17 @@ def evaluate(
     if video is not None:
         film.check_video_path(absolute(video))
     enable_compile_cache()
+    if skill_bundle.is_skill_policy(absolute(policy)):
+        if objects is not None or config is not None:
+            raise InputError(
+                "a policy from demonstrations knows only its own objects and task: no --objects or --config."
+            )
+        learned = skill_bundle.read_policy(absolute(policy))
+        if cell is not None:
+            learned = dataclasses.replace(
+                learned, setting=dataclasses.replace(learned.setting, cell=load_cell(cell, scene=True))
+            )
+        return skills.score(learned, episodes, seed, physics, None if video is None else absolute(video))
     trained = read_policy(absolute(policy))
     settings = trained.config if config is None else with_code(trained.config, TaskFile(absolute(config)))
     setup = trained.setup if objects is None else trained.setup._replace(assets=load_objects(objects))
@@ -129,7 +145,10 @@ def export(workdir: PathLike, out: PathLike, overwrite: bool = False) -> Path:
     """Writes a workdir's best policy as a self-contained bundle, and returns its folder."""
     folder = absolute(out)
     check_replaceable(folder, bundle.MARKER, overwrite)
-    trained = read_policy(absolute(workdir))
+    source = absolute(workdir)
     with atomic_folder(folder) as scratch:
-        bundle.write_bundle(trained, scratch)
+        if skill_bundle.is_skill_policy(source):
+            skill_bundle.write_bundle(skill_bundle.read_policy(source), scratch)
+        else:
+            bundle.write_bundle(read_policy(source), scratch)
     return folder

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from typing import Annotated, Any, NamedTuple, Protocol
+from typing import Annotated, Any, NamedTuple, Protocol, cast
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +10,7 @@ import optax
 import pydantic
 
 from aric_jax.formats.schema import Count, Positive, Section
-from aric_jax.learn.head import Choices, Head, Params, Percept
+from aric_jax.learn.head import Choices, Head, Imitator, Params, Percept
 
 Rate = Annotated[float, pydantic.Field(gt=0, le=1)]
 
@@ -51,6 +51,14 @@ class Batch(NamedTuple):
     after: Situation
 
 
+class Guidance(NamedTuple):
+    """Makes it BC-SAC (Lu et al., 2023)."""
+
+    percept: Percept  # a batch
+    action: jax.Array  # what was shown at each
+    improvement: jax.Array  # the weight of value and entropy beside cloning; at 0 the critics only watch
+
+
 class Weights(NamedTuple):
     actor: Params
     critic: Params
@@ -86,9 +94,11 @@ class Tac:
         weights = Weights(actor, critic, jnp.float32(math.log(self.config.initial_temperature)))
         return Agent(weights, critic, actor, optax.scale_by_adam().init(weights))
 
-    def update(self, agent: Agent, batch: Batch, key: jax.Array) -> tuple[Agent, Metrics]:
+    def update(
+        self, agent: Agent, batch: Batch, key: jax.Array, guidance: Guidance | None = None
+    ) -> tuple[Agent, Metrics]:
         config = self.config
-        gradient, metrics = jax.grad(self.loss, has_aux=True)(agent.weights, agent.target_critic, batch, key)
+        gradient, metrics = jax.grad(self.loss, has_aux=True)(agent.weights, agent.target_critic, batch, key, guidance)
         direction, optimiser = optax.scale_by_adam().update(gradient, agent.optimiser)
         rates = Weights(config.learning_rate, config.learning_rate, config.temperature_learning_rate)  # type: ignore[arg-type]
         weights = jax.tree.map(
@@ -98,7 +108,9 @@ class Tac:
         averaged = optax.incremental_update(weights.actor, agent.averaged_actor, config.averaging_rate)
         return Agent(weights, target, averaged, optimiser), metrics
 
-    def loss(self, weights: Weights, target_critic: Params, batch: Batch, key: jax.Array) -> tuple[jax.Array, Metrics]:
+    def loss(
+        self, weights: Weights, target_critic: Params, batch: Batch, key: jax.Array, guidance: Guidance | None = None
+    ) -> tuple[jax.Array, Metrics]:
         """The sum of the three losses. Each reaches only its own weights."""
         fixed = jax.lax.stop_gradient(weights)
         temperature = jnp.exp(fixed.log_temperature)
@@ -115,9 +127,12 @@ class Tac:
         expect = jax.vmap(self.value_and_entropy, (None, None, 0, 0))
         value, entropy = map(jnp.mean, expect(weights.actor, fixed.critic, head_of_batch, noise[size:]))
         actor_loss = -(value + temperature * entropy)
+        if guidance is not None:
+            unlike = jax.vmap(cast(Imitator, self.head).unlikeness, (None, 0, 0))
+            actor_loss = guidance.improvement * actor_loss + unlike(weights.actor, *guidance[:2]).mean()
 
         surplus = jax.lax.stop_gradient(entropy) - self.head.target_entropy(self.config.entropic_index)
-        temperature_loss = weights.log_temperature * surplus
+        temperature_loss = weights.log_temperature * surplus * (guidance is None or guidance.improvement > 0)
         return critic_loss + actor_loss + temperature_loss, Metrics(critic_loss, value, entropy, temperature)
 
     def sampled_soft_value(

@@ -1,15 +1,13 @@
 """`aric train`: the loop around the trainer, with validation, checkpoints, logs and a deadline."""
 
-import contextlib
 import dataclasses
 import logging
 import math
-import signal
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
@@ -17,14 +15,20 @@ from tqdm import tqdm
 
 from aric_jax.formats.errors import InputError
 from aric_jax.formats.files import PathLike, absolute
+from aric_jax.formats.presets import is_skill_config
+from aric_jax.formats.vlm import Vlm
 from aric_jax.learn import film, report, workdir
 from aric_jax.learn.checkpoints import Checkpoints, Progress, Validation
 from aric_jax.learn.compile_cache import enable_compile_cache
 from aric_jax.learn.config import load_config, load_setup
 from aric_jax.learn.curves import Curves
+from aric_jax.learn.interrupts import signals_held
 from aric_jax.learn.scores import VALIDATION, score
 from aric_jax.learn.trainer import Tally, Trainer
 from aric_jax.tasks.env import PushEnv
+
+if TYPE_CHECKING:
+    from aric_jax.learn.skills.training import SkillSummary
 
 _FIRST_VALIDATION = 4000
 _CLOSING_SECONDS = 2.5  # the last checkpoint, the report, and leaving Python
@@ -53,40 +57,56 @@ def train(
     config: PathLike,
     workdir: PathLike,
     objects: Sequence[PathLike] | None = None,
-    cell: PathLike = "virtual",
+    cell: PathLike | None = None,
     seed: int | None = None,
     max_seconds: float | None = None,
     physics: str = "auto",
     overrides: Mapping[str, Any] | None = None,
     started: float | None = None,
-) -> Summary:
+    scene: PathLike | None = None,
+    vlm: Vlm | None = None,
+) -> "Summary | SkillSummary":
     """Trains a policy, or resumes the run that is in `workdir`. SIGTERM and Ctrl-C take effect after a checkpoint.
 
     Args:
         config: a preset's name, a YAML file, or a Python file that defines a task.
         workdir: where the run is kept.
         objects: asset folders or built-in names; by default, the task's built-in objects.
-        cell: a cell file, or "virtual".
+        cell: a cell file. By default the virtual cell's, or that of the `scene`.
         seed: replaces the config's.
         max_seconds: stop in time to return by then. One round is always taken, however short the time.
         physics: "auto", "native", "mjx" or "warp".
         overrides: config values by dotted name, such as `{"training.steps": 50_000}`.
         started: the `time.time()` from which `max_seconds` and `wall_seconds` count; by default, now.
+        scene: the folder of `aric scene`, for a task that is learned from demonstrations.
+        vlm: answers in place of the config's, where that asks for a VLM labeller.
     """
     started = time.time() if started is None else started
     if max_seconds is not None and not max_seconds > 0:
         raise InputError("--max_seconds must be positive.")
-    settings = load_config(config, {**(overrides or {}), **({} if seed is None else {"seed": seed})})
+    overrides = {**(overrides or {}), **({} if seed is None else {"seed": seed})}
+    if is_skill_config(config):
+        if scene is None or objects is not None:
+            raise InputError(
+                f"--config={config} is learned from demonstrations, which also say what its objects are. Pass --scene, "
+                "from `aric record` and `aric scene`, and no --objects."
+            )
+        from aric_jax.learn.skills.training import train_skills
+
+        return train_skills(config, workdir, scene, cell, max_seconds, physics, overrides, started, vlm)
+    if scene is not None:
+        raise InputError(f"--config={config} is a pushing task, which takes no --scene.")
+    settings = load_config(config, overrides)
     enable_compile_cache()
-    env = PushEnv(settings, load_setup(settings, cell, objects), physics)
+    env = PushEnv(settings, load_setup(settings, cell or "virtual", objects), physics)
     return _run(Trainer(settings, env), absolute(workdir), started, started + (max_seconds or math.inf))
 
 
 def _run(trainer: Trainer, folder: Path, started: float, deadline: float) -> Summary:
     with (
         workdir.claim(folder, trainer.config, trainer.env.setup),
-        _signals_held() as interrupted,
-        Checkpoints(folder / "checkpoints") as checkpoints,
+        signals_held() as interrupted,
+        Checkpoints(folder / "checkpoints", Progress) as checkpoints,
     ):
         run = _Run(trainer, checkpoints, started)
         resumed_from = run.progress.env_steps
@@ -114,7 +134,7 @@ def _run(trainer: Trainer, folder: Path, started: float, deadline: float) -> Sum
 
 
 class _Run:
-    def __init__(self, trainer: Trainer, checkpoints: Checkpoints, started: float):
+    def __init__(self, trainer: Trainer, checkpoints: Checkpoints[Progress], started: float):
         self._trainer, self._checkpoints, self._settings = trainer, checkpoints, trainer.config.training
         blank = trainer.blank()
         if restored := checkpoints.restore(learning=blank, policy=blank.agent.averaged_actor):
@@ -199,24 +219,3 @@ class _Run:
             self._checkpoints.save(
                 self._learning, self.policy if self.progress.best else self._averaged_actor(), self.progress
             )
-
-
-@contextlib.contextmanager
-def _signals_held() -> Iterator[threading.Event]:
-    """Holds back the first SIGTERM or SIGINT until the block ends, and tells the block of it."""
-    interrupted, held = threading.Event(), []
-    numbers = (signal.SIGTERM, signal.SIGINT) if threading.current_thread() is threading.main_thread() else ()
-
-    def hold(number: int, _: object) -> None:
-        held.append(number)
-        interrupted.set()
-
-    previous = {number: signal.signal(number, hold) for number in numbers}
-    try:
-        yield interrupted
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
-    if held:
-        _log.warning("Stopped with a checkpoint. Run the same command again to resume.")
-        signal.raise_signal(held[0])

@@ -14,7 +14,7 @@ from aric_jax.formats.errors import InputError
 from aric_jax.formats.files import write_text
 from aric_jax.formats.schema import read_document, to_yaml
 from aric_jax.learn import bundle
-from aric_jax.learn.checkpoints import Checkpoints
+from aric_jax.learn.checkpoints import Checkpoints, Progress
 from aric_jax.learn.config import RunConfig
 from aric_jax.tasks.env import Setup
 
@@ -24,8 +24,7 @@ _LOCK = ".aric-lock"
 
 
 @contextlib.contextmanager
-def claim(folder: Path, config: RunConfig, setup: Setup) -> Iterator[None]:
-    """Locks a workdir for one process, and either sets it up or checks that it holds this same run."""
+def locked(folder: Path) -> Iterator[None]:
     if folder.exists() and not folder.is_dir():
         raise InputError(f"--workdir={folder} is a file.")
     is_run = (folder / _LOCK).exists() or all((folder / name).exists() for name in (MARKER, "cell.yaml", "checkpoints"))
@@ -37,12 +36,21 @@ def claim(folder: Path, config: RunConfig, setup: Setup) -> Iterator[None]:
             stack.enter_context(filelock.FileLock(folder / _LOCK, blocking=False))
         except filelock.Timeout:
             raise InputError(f"--workdir={folder} is in use by another training process.") from None
+        (folder / "checkpoints").mkdir(exist_ok=True)
+        yield
+
+
+@contextlib.contextmanager
+def claim(folder: Path, config: RunConfig, setup: Setup) -> Iterator[None]:
+    """Locks a workdir for one process, and either sets it up or checks that it holds this same run."""
+    with locked(folder):
+        if (folder / "run.json").exists():
+            raise InputError(f"--workdir={folder} holds a run of a task of skills. Choose a new workdir.")
         if (folder / MARKER).exists():
-            _check_same_run(folder, config, setup)
+            check_same(folder, _describe(*_stored_run(folder)), _describe(config, setup))
         else:
             bundle.copy_assets(setup, folder)
             write_text(folder / "cell.yaml", to_yaml(setup.cell))
-        (folder / "checkpoints").mkdir(exist_ok=True)
         write_text(folder / MARKER, to_yaml(config))
         yield
 
@@ -75,8 +83,8 @@ def _differences(old: Any, new: Any, name: str) -> Iterator[str]:
         yield f"{name} was {str(old)[:200]}, and is now {str(new)[:200]}"
 
 
-def _check_same_run(folder: Path, config: RunConfig, setup: Setup) -> None:
-    if changes := list(_differences(_describe(*_stored_run(folder)), _describe(config, setup), "")):
+def check_same(folder: Path, old: dict[str, Any], new: dict[str, Any]) -> None:
+    if changes := list(_differences(old, new, "")):
         raise InputError(
             f"--workdir={folder} holds a run with a different config: {'; '.join(changes[:5])}. "
             "Repeat its settings to resume it, or choose a new workdir."
@@ -90,7 +98,7 @@ def read_policy(folder: Path) -> bundle.Bundle:
     if not (folder / MARKER).is_file():
         raise InputError(f"{folder} is neither a workdir of `aric train` nor a bundle of `aric export`.")
     config, setup = _stored_run(folder)
-    restored = Checkpoints(folder / "checkpoints").restore(policy=bundle.blank_actor(config, setup))
+    restored = Checkpoints(folder / "checkpoints", Progress).restore(policy=bundle.blank_actor(config, setup))
     if restored is None:
         raise InputError(f"{folder} has no checkpoint yet. Run `aric train` on it for longer.")
     items, progress = restored

@@ -13,8 +13,9 @@ from aric_jax.reward import relations, views
 from aric_jax.sim import robot_shapes, rotations, scenery
 from aric_jax.sim.cast import Cast
 from aric_jax.sim.hand import Hand, Snapshot, tip_pose
-from aric_jax.sim.mapping import each_scene
+from aric_jax.sim.mapping import each_scene, in_batches, on_all_cores
 from aric_jax.sim.scenery import Scenery
+from aric_jax.sim.windows import project
 
 _SIDE = 112
 _BATCH = 16
@@ -57,12 +58,9 @@ class GeometricLabeller(Labeller):
         self._batch = jax.jit(self._answer_batch, static_argnums=(0, 1))
 
     def answers(self, query: Query, moments: Snapshot, names: Sequence[str] = views.USUAL) -> np.ndarray:
-        count, moments = len(moments.angle), jax.device_get(moments)
-        batches = (np.minimum(np.arange(_BATCH) + first, count - 1) for first in range(0, count, _BATCH))
-        rows = [
-            self._batch(query, tuple(names), self._scenery, Snapshot(*(f[each] for f in moments))) for each in batches
-        ]
-        return np.concatenate([np.zeros((0, len(names)), bool), *rows])[:count]
+        return in_batches(
+            lambda some: on_all_cores(self._batch, (query, tuple(names), self._scenery), some), moments, _BATCH
+        )
 
     def _answer_batch(self, query: Query, names: Sequence[str], drawn: Scenery, moments: Snapshot) -> jax.Array:
         return each_scene(lambda now: jnp.stack([self._answer(query, name, drawn, now) for name in names]), moments)
@@ -81,6 +79,6 @@ class GeometricLabeller(Labeller):
             height = camera.position[2] + depth * camera.rays(depth.shape)[2].reshape(depth.shape)  # type: ignore[arg-type]
             return relations.Shown(depth, height, self._cast.heights[body])
 
-        grip = framing.pixels(camera, jnp.stack(rotations.place(tip_pose(now.hand), _GRIP_LINE), axis=1))
+        grip = project(camera, jnp.stack(rotations.place(tip_pose(now.hand), _GRIP_LINE), axis=1))
         glance = relations.Glance(actor, grip, self._pixel, view in views.LEVEL, view == "bird")
         return jnp.all(jnp.array([relations.holds(each, step, glance) for each in query.question(self._task).holds]))

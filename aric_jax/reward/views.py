@@ -2,12 +2,11 @@
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
 from aric_jax.formats.skills import SkillTask, Step
-from aric_jax.sim import render, rotations
+from aric_jax.sim import render
 from aric_jax.sim.cast import Cast
 from aric_jax.sim.hand import Hand, Snapshot
 
@@ -34,17 +33,10 @@ class Framing(NamedTuple):
         focal = jnp.full(2, side * DISTANCE / self.span)
         return render.Pinhole(jnp.asarray(rotation), focus - DISTANCE * rotation[:, 2], focal, jnp.full(2, side / 2))
 
-    def pixels(self, camera: render.Pinhole, points: jax.Array) -> jax.Array:
-        seen = rotations.compose(points - camera.position, camera.rotation)
-        return seen[..., :2] / seen[..., 2:] * camera.focal + camera.centre
-
 
 def span(task: SkillTask, cast: Cast) -> float:
     """Returns a side that holds the outcome of every step."""
-    widths = 2 * np.linalg.norm(cast.points - cast.ups[..., None] * (cast.ups[:, None] @ cast.points), axis=1).max(
-        axis=1
-    )
-    needs = [0.1, *widths]
+    needs = [0.1, *(2 * cast.radii)]
     for index, step in enumerate(task.skills):
         own, target = cast.actors(step)
         needs.append(cast.heights[own] + (step.length * (index in task.goals) if target < 0 else cast.heights[target]))

@@ -52,6 +52,18 @@ class Cast:
     def heights(self) -> np.ndarray:
         return np.ptp(np.einsum("bi,bin->bn", self.ups, self.points), axis=1)
 
-    def body_from_whole(self, role: int) -> np.ndarray:
-        """The body frames of a button and of its housing differ."""
-        return np.linalg.inv(self.bodies[role].collision.asset_from_body) @ self.wholes[role].collision.asset_from_body
+    @functools.cached_property
+    def ends(self) -> np.ndarray:
+        """(bodies, 2, 3) in each body frame: the lowest and the highest place on the upright through its centre."""
+        heights = np.einsum("bi,bin->bn", self.ups, self.points)
+        return np.stack([heights.min(axis=1), heights.max(axis=1)], axis=1)[..., None] * self.ups[:, None]
+
+    @functools.cached_property
+    def radii(self) -> np.ndarray:
+        """About that upright."""
+        return np.linalg.norm(np.cross(self.points, self.ups[..., None], axis=1), axis=1).max(axis=1)
+
+    @property
+    def rolls(self) -> list[bool]:
+        """Whether each body is about as tall whichever way up it is, as an apple is."""
+        return (np.abs(self.heights / (2 * self.radii) - 1) < 0.2).tolist()

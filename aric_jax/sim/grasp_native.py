@@ -13,7 +13,8 @@ from aric_jax.sim import grasp_scene, robot_model
 from aric_jax.sim.cast import Cast
 from aric_jax.sim.grasp_scene import Answer, Motion, Order
 from aric_jax.sim.hand import Hand
-from aric_jax.sim.native import no_log_file, usable_cores
+from aric_jax.sim.mapping import usable_cores
+from aric_jax.sim.native import no_log_file
 from aric_jax.sim.scene import OBJECT, PUSHER, TABLE
 
 

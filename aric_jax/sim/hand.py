@@ -66,6 +66,11 @@ class Hand:
         self.home = kinematics.solve(above @ transforms.rigid(position=(0, 0, -cell.robot.hand_length)), home)
         """The joints at the middle of the starts. The arm keeps its elbow and its wrist on these sides."""
 
+    @property
+    def elbow_guess(self) -> np.ndarray:
+        """Where the elbow is at the start, in the table frame."""
+        return (transforms.inverse(self._world_from_table) @ kinematics.link_frames(self.home)[2])[:3, 3]
+
     def advanced(self, target: ArrayLike, action: jax.Array) -> jax.Array:
         """Returns the next target. A step beyond the arm's reach or its limits is not taken."""
         wish = jnp.clip(target + jnp.clip(action[:6], -1, 1) * self.scale, self.low, self.high)

@@ -1,7 +1,6 @@
 """The `native` engine: C MuJoCo on a thread pool, with each object's convex parts."""
 
 import contextlib
-import os
 import threading
 from collections.abc import Sequence
 from typing import Any
@@ -15,6 +14,7 @@ from aric_jax.formats.asset import Asset
 from aric_jax.sim import engine, scene
 from aric_jax.sim.catalogue import body_inertia
 from aric_jax.sim.engine import Outcome, Physics, Stroke
+from aric_jax.sim.mapping import usable_cores
 from aric_jax.sim.pusher import Pusher, Tool
 from aric_jax.sim.support import PAD_RADIUS
 
@@ -23,11 +23,6 @@ _MESH = mujoco.mjtGeom.mjGEOM_MESH
 _SHAPE_FIELDS = [
     f"geom_{name}" for name in ("type", "dataid", "contype", "conaffinity", "pos", "quat", "size", "rbound")
 ]
-
-
-def usable_cores() -> int:
-    """A scheduler may grant fewer cores than the machine has."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def no_log_file() -> None:

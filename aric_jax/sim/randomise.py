@@ -108,6 +108,11 @@ def draw_materials(
     return Materials(jnp.exp(values[:, 0]), values[:, 1], values[:, 2], *pads)
 
 
+def draw_mass_scales(dice: Dice, config: Randomisation, assets: Sequence[Asset]) -> jax.Array:
+    low, high = np.array([_ranges(config, each)[0] - np.log(each.properties.mass) for each in assets]).T
+    return jnp.exp(dice.uniform(low, high, low.shape))
+
+
 def draw_look(dice: Dice, config: Randomisation, slots: int) -> Look:
     def around(centre: float, spread: float, *shape: int) -> jax.Array:
         return dice.uniform(centre - spread, centre + spread, shape)

@@ -20,6 +20,7 @@ SPACING_IN_PIXELS = 0.7
 """Surfels that lie this far apart in the image, or closer, leave no holes."""
 
 _NEAR = 0.01
+_MANY_BODIES = 12
 _MISS = jnp.iinfo(jnp.int32).max
 
 
@@ -111,17 +112,15 @@ def _bits(entries: int) -> int:
     return max(entries - 1, 1).bit_length()
 
 
-def render(
-    surfels: SurfelSet, bodies: Bodies, camera: Pinhole, light: Light, shape: tuple[int, int], chunks: int | None = None
-) -> Frame:
-    """Draws bodies into a (height, width) frame. It is quicker if told how many `chunks` they have at most."""
+def render(surfels: SurfelSet, bodies: Bodies, camera: Pinhole, light: Light, shape: tuple[int, int]) -> Frame:
+    """Draws bodies into a (height, width) frame."""
     surfels, shown = jax.tree.map(jnp.asarray, surfels), bodies.shape >= 0
     camera_from_body = rotations.compose(camera.rotation.T, rotations.matrix(bodies.pose[:, 3:]))
     origin = rotations.compose(bodies.pose[:, :3] - camera.position, camera.rotation)
     light = light._replace(direction=rotations.compose(light.direction, camera.rotation))
     reach, counts, tint = surfels.reach[bodies.shape], shown * surfels.sizes[bodies.shape], jnp.asarray(bodies.tint)
     near, far = jnp.min(jnp.where(shown, origin[:, 2] - reach, jnp.inf)), jnp.max(shown * (origin[:, 2] + reach))
-    ends, firsts, most = jnp.cumsum(counts), surfels.first[bodies.shape], chunks or len(shown) * len(surfels.longest)
+    ends, firsts, most = jnp.cumsum(counts), surfels.first[bodies.shape], len(shown) * len(surfels.longest)
 
     def draw(index: jax.Array, drawn: tuple[ZBuffer, jax.Array, jax.Array]) -> tuple[ZBuffer, jax.Array, jax.Array]:
         buffer, depths, colours = drawn
@@ -139,7 +138,10 @@ def render(
     def image(values: jax.Array) -> jax.Array:
         return jnp.where(hit, values, 0).reshape(shape)
 
-    body = sum((winner >= end * CHUNK for end in ends[:-1]), jnp.int32(1))
+    if len(shown) < _MANY_BODIES:
+        body = sum((winner >= end * CHUNK for end in ends[:-1]), jnp.int32(1))
+    else:
+        body = take(1 + jnp.sum(ends <= jnp.arange(most)[:, None], axis=1), winner // CHUNK)
     colour = stored(image(take(colours.ravel(), winner)))
     return Frame(unpack_colour(colour), image(take(depths.ravel(), winner)), image(body))
 

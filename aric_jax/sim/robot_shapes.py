@@ -4,7 +4,7 @@ The hand is given in the flange's frame: z points out along the fingers, which c
 """
 
 import itertools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
@@ -74,8 +74,13 @@ ARM = (
 """The base and the first five links, each in its frame of `kinematics.link_frames`."""
 
 
+def width_of(angle: Any) -> Any:
+    """Takes a NumPy or a JAX array."""
+    return 2 * FINGER_LINK * (angle.__array_namespace__().sin(angle) - float(np.sin(CLOSED_ANGLE)))
+
+
 def opening(angle: float) -> float:
-    return float(2 * FINGER_LINK * (np.sin(angle) - np.sin(CLOSED_ANGLE)))
+    return float(width_of(np.asarray(angle)))
 
 
 def finger_angle(width: float) -> float:

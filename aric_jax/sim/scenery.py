@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from aric_jax.formats.camera import Intrinsics
-from aric_jax.sim import render, robot_model
+from aric_jax.sim import render, robot_model, rotations
 from aric_jax.sim.cast import Cast
 from aric_jax.sim.catalogue import body_visual
 from aric_jax.sim.hand import Hand, Snapshot
@@ -32,6 +32,8 @@ class Scenery:
     """Pass it to a compiled function as an argument: as a constant, its surfels would be slow to compile."""
 
     surfels: SurfelSet
+    """Each chunk is a shape of its own, so that those out of view can be skipped."""
+    balls: jax.Array  # (chunks, 4) around each
     hand: Hand = dataclasses.field(metadata={"static": True})
     numbers: tuple[int, ...] = dataclasses.field(metadata={"static": True})
     sizes: tuple[int, ...] = dataclasses.field(metadata={"static": True})
@@ -45,7 +47,12 @@ class Scenery:
         surfels = stack_surfels(
             [make_surfels(meshes[number], spacing, 6 if number < CAST else 10) for number in numbers]
         )
-        return cls(jax.device_put(surfels), hand, numbers, tuple(surfels.sizes.tolist()))
+        position, real = surfels.chunks.position, surfels.chunks.radius[:, None] > 0
+        low, high = position.min(axis=2, initial=9, where=real), position.max(axis=2, initial=-9, where=real)
+        balls = np.column_stack([(low + high) / 2, np.linalg.norm(high - low, axis=1) / 2 + spacing])
+        each = np.arange(len(balls), dtype=np.int32)
+        apart = SurfelSet(surfels.chunks, each, np.ones_like(each), np.repeat(surfels.reach, surfels.sizes), each[:1])
+        return cls(jax.device_put(apart), jnp.float32(balls), hand, numbers, tuple(surfels.sizes.tolist()))
 
     def draw(
         self,
@@ -56,14 +63,21 @@ class Scenery:
         light: render.Light | None = None,
         tint: jax.Array | None = None,
     ) -> render.Frame:
-        """The frame's segmentation counts along `only`. `tint` has a row for every number."""
-        numbers = np.array(self.numbers if only is None else only)
-        arm = self.hand.arm_poses(now.hand) if numbers.min() in ARM else jnp.zeros((len(ARM), 7))
-        poses = jnp.vstack([arm, self.hand.finger_poses(now.hand, now.angle), now.poses])[numbers]
-        shapes = [self.numbers.index(number) for number in numbers]
-        bodies = render.Bodies(jnp.array(shapes), poses, jnp.ones((len(shapes), 3)) if tint is None else tint[numbers])
-        chunks = sum(self.sizes[index] for index in shapes)
-        return render.render(self.surfels, bodies, camera, light or render.daylight(), shape, chunks)
+        """The frame's segmentation is 1 + the number. `tint` has a row for every number."""
+        owners = np.repeat(self.numbers, self.sizes)
+        chunks = np.flatnonzero(np.isin(owners, self.numbers if only is None else only))
+        owners = owners[chunks]
+        arm = self.hand.arm_poses(now.hand) if owners.min() in ARM else jnp.zeros((len(ARM), 7))
+        poses = jnp.vstack([arm, self.hand.finger_poses(now.hand, now.angle), now.poses])[owners]
+        balls = self.balls[chunks]
+        centres = poses[:, :3] + (rotations.matrix(poses[:, 3:]) * balls[:, None, :3]).sum(axis=-1)
+        seen = rotations.compose(centres - camera.position, camera.rotation)
+        edges = (jnp.array([[0, 0], shape[::-1]]) - camera.centre) / camera.focal
+        beyond = jnp.array([[-1], [1]]) * (seen[:, None, :2] - edges * seen[:, None, 2:]) / jnp.hypot(1, edges)
+        shapes = jnp.where(beyond.max(axis=(1, 2)) < balls[:, 3], chunks, -1)
+        bodies = render.Bodies(shapes, poses, jnp.ones((len(chunks), 3)) if tint is None else tint[owners])
+        frame = render.render(self.surfels, bodies, camera, light or render.daylight(), shape)
+        return frame._replace(segmentation=jnp.asarray(np.r_[0, owners + 1])[frame.segmentation])
 
     def picture(self, now: Snapshot, camera: render.Pinhole, shape: tuple[int, int]) -> jax.Array:
         """Returns all of it on a plain table."""

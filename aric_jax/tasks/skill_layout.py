@@ -65,6 +65,12 @@ class SkillLayout:
         distances = ((places[:, :, None] - places[:, None]) ** 2).sum(axis=-1) ** 0.5
         return (distances - self._least).min(axis=(1, 2))
 
+    def yaws(self, poses: jax.Array) -> jax.Array:
+        """Returns how far each role is turned from the middle of its turns."""
+        rests = self.rests[:, 3:] * np.array([1, -1, -1, -1], np.float32)
+        turns = rotations.matrix(rotations.multiply(poses[: len(rests), 3:], jnp.asarray(rests)))
+        return jnp.arctan2(turns[:, 1, 0] - turns[:, 0, 1], turns[:, 0, 0] + turns[:, 1, 1])
+
     def poses(self, key: jax.Array) -> jax.Array:
         """Returns (roles, 7)."""
         draws = jax.random.uniform(key, (_TRIES, len(self.rests), 3), minval=-1)

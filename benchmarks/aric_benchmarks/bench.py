@@ -20,7 +20,7 @@ from aric_jax.assets.library import load_objects
 from aric_jax.formats.asset import Asset
 from aric_jax.formats.errors import InputError
 from aric_jax.formats.files import PathLike, absolute, write_text
-from aric_jax.sim.native import usable_cores
+from aric_jax.sim.mapping import usable_cores
 
 YCB_FOUR = ("banana", "mustard_bottle", "mug", "sugar_box")
 BUILT_IN_FOUR = ("banana", "bottle", "mug", "cereal_box")

@@ -12,7 +12,7 @@ from typing import Any
 from aric_benchmarks import sac_peers
 from aric_benchmarks.bench import Bench, run_aric
 from aric_jax.formats.errors import InputError
-from aric_jax.learn.checkpoints import Checkpoints
+from aric_jax.learn.checkpoints import Checkpoints, Progress
 
 _STEPS = 18_000
 _PATIENCE = 20
@@ -42,7 +42,7 @@ def _ours(bench: Bench, seed: int) -> dict[str, Any]:
     shutil.rmtree(workdir, ignore_errors=True)
     flags = f"--workdir={workdir}", bench.objects_flag(), f"--seed={seed}", f"--config.training.steps={_STEPS}"
     run_aric("train", "--config=push_to_goal", *flags)
-    restored = Checkpoints(workdir / "checkpoints").restore()
+    restored = Checkpoints(workdir / "checkpoints", Progress).restore()
     for validation in restored[1].validations if restored else ():
         if validation.success_rate >= sac_peers.TARGET:
             return validation.model_dump()

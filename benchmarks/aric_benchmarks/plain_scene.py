@@ -12,7 +12,7 @@ from mujoco import batch
 
 from aric_jax.formats.asset import Asset
 from aric_jax.sim.engine import Objects, Physics
-from aric_jax.sim.native import usable_cores
+from aric_jax.sim.mapping import usable_cores
 from aric_jax.sim.pusher import Rod
 
 REFERENCE_TIMESTEP = 0.0005

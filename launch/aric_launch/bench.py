@@ -2,8 +2,8 @@
 
 Example: aric bench throughput --data=data
 
-Benchmarks: import, success, tasks, learning, throughput, mjx, pushes, deploy, reconstruction, registration, scan.
-docs/benchmarks.md gives their methods.
+Benchmarks: import, success, tasks, learning, throughput, mjx, pushes, deploy, reconstruction, registration, scan,
+pose, replay, prism. docs/benchmarks.md gives their methods.
 """
 
 import importlib
@@ -27,6 +27,9 @@ _MODULES = {
     "reconstruction": "reconstruction",
     "registration": "registration",
     "scan": "scanning",
+    "pose": "poses",
+    "replay": "replay",
+    "prism": "prism",
 }
 
 

@@ -11,8 +11,9 @@ from typing import Any
 from absl import flags
 
 from aric_jax.formats.errors import InputError, suggestion
+from aric_perception.requirements import require_perception
 
-PIPELINES = ("push", "aric")
+PIPELINES = ("push", "aric", "prism")
 
 _OBJECT, _MASS = "shoe", 0.2
 _STEPS = 50_000
@@ -34,7 +35,9 @@ class Demo:
 
 
 def define(values: flags.FlagValues) -> None:
-    flags.DEFINE_string("pipeline", "push", "push, or aric, which scans the objects first.", flag_values=values)
+    flags.DEFINE_string(
+        "pipeline", "push", "push; aric scans first; prism learns from five demonstrations.", flag_values=values
+    )
     flags.DEFINE_string("out", None, "A new or empty folder. Default: a new one under runs/.", flag_values=values)
 
 
@@ -45,6 +48,11 @@ def run(values: flags.FlagValues, _: list[str]) -> Any:
         from aric_launch.pipelines.scan_to_push import scan_to_push
 
         return scan_to_push(values.out)
+    if values.pipeline == "prism":
+        require_perception()
+        from aric_launch.pipelines.show_to_skill import show_to_skill
+
+        return show_to_skill(values.out)
     return push_demo(values.out)
 
 

@@ -1,4 +1,4 @@
-"""Run a push policy on a robot, or in the virtual cell.
+"""Run a policy on a robot, or in the virtual cell.
 
 Example: aric deploy --policy=policies/mug --cell=virtual --episodes=5
 """
@@ -24,6 +24,7 @@ def define(values: flags.FlagValues) -> None:
     flags.DEFINE_list("others", [], "More objects for a virtual cell's table, in the way.", flag_values=values)
     flags.DEFINE_string("tool", None, "A virtual cell's true tool. Default: the policy's own.", flag_values=values)
     flags.DEFINE_string("config", None, "The Python file of your own task, if it is one.", flag_values=values)
+    flags.DEFINE_bool("predictor", True, "--nopredictor leaves out a skill policy's.", flag_values=values)
 
 
 def run(values: flags.FlagValues, _: list[str]) -> Any:
@@ -43,4 +44,5 @@ def run(values: flags.FlagValues, _: list[str]) -> Any:
         values.others,
         values.config,
         tool=values.tool,
+        predictor=values.predictor,
     )

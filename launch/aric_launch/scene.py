@@ -24,6 +24,8 @@ def define(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues, rest: list[str]) -> Any:
+    import psutil
+
     from aric_perception.requirements import require_perception
 
     overrides = common_flags.overrides(rest)
@@ -40,4 +42,5 @@ def run(values: flags.FlagValues, rest: list[str]) -> Any:
         values.poses,
         overrides,
         values.overwrite,
+        started=psutil.Process().create_time(),
     )

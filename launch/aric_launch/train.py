@@ -15,9 +15,10 @@ TAKES_ARGUMENTS = True
 
 
 def define(values: flags.FlagValues) -> None:
-    common_flags.path(values, "config", "push_to_goal, push_with_stick, scrubbing, repose, or a .yaml or .py file.")
+    common_flags.path(values, "config", "A preset, such as push_to_goal or stack_cans, or a .yaml or .py file.")
     common_flags.path(values, "workdir", "Where the run is kept.")
-    flags.DEFINE_string("cell", "virtual", "The cell file to build the scene around.", flag_values=values)
+    flags.DEFINE_string("cell", None, "A cell file. Default: virtual, or the scene's.", flag_values=values)
+    flags.DEFINE_string("scene", None, "From `aric scene`, for a task of demonstrations.", flag_values=values)
     common_flags.objects(values, "built-in objects")
     flags.DEFINE_integer("seed", None, "Replaces the config's seed.", flag_values=values)
     flags.DEFINE_float("max_seconds", None, "End with a checkpoint by then, start-up included.", flag_values=values)
@@ -29,6 +30,13 @@ def run(values: flags.FlagValues, rest: list[str]) -> Any:
 
     from aric_jax.learn.training import train
 
+    overrides, vlm = common_flags.overrides(rest), None
+    if values.scene:
+        from aric_jax.learn.skills.config import load_skill_config
+        from aric_launch.pipelines.vlms import open_vlm
+
+        settings = load_skill_config(values.config, overrides)
+        vlm = open_vlm(settings.vlm) if settings.vlm and settings.labeller.kind == "vlm" else None
     return train(
         values.config,
         values.workdir,
@@ -37,6 +45,8 @@ def run(values: flags.FlagValues, rest: list[str]) -> Any:
         seed=values.seed,
         max_seconds=values.max_seconds,
         physics=values.physics,
-        overrides=common_flags.overrides(rest),
+        overrides=overrides,
+        scene=values.scene,
+        vlm=vlm,
         started=psutil.Process().create_time(),
     )

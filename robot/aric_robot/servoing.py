@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import cv2
@@ -23,7 +24,7 @@ from aric_robot.safety.robot import Robot
 from aric_robot.sight import Sight, robot_mask, survey
 
 _PERIOD = 1 / RATE
-_LATE = 0.02
+_EARLY, _LATE = 0.012, 0.025
 
 
 class Sample(NamedTuple):
@@ -96,19 +97,31 @@ class Servo:
         self.target, self.closed = np.array(start, float), False
 
     def ticks(self) -> Iterator[Sample]:
-        """Yields a sample each period, by the controller's clock. A step that overruns its period counts as missed."""
-        due = self.robot.state().time
-        while True:
-            shot, state = self._eye.read(), self.robot.state()
-            yield Sample(
-                shot, self.to_hand(state.world_from_tip), self.robot.feel().width, state.joints, state.world_from_tip
-            )
-            due, now, self.steps = due + _PERIOD, self.robot.state().time, self.steps + 1
-            if now > due + _LATE:
-                self.missed, due = self.missed + 1, now
-            while now < due - 0.004:
-                time.sleep(max(due - now - 0.006, 0))
-                now = self.robot.state().time
+        """Yields a sample each period of the controller's clock. One that comes late counts as a missed deadline."""
+        due, reading = None, 0.0
+
+        def read(start: float) -> tuple[Shot, float]:
+            time.sleep(max(start - time.monotonic(), 0))
+            began = time.monotonic()
+            return self._eye.read(), time.monotonic() - began
+
+        with ThreadPoolExecutor(1) as camera:
+            wake = time.monotonic()
+            frame = camera.submit(read, wake)
+            while True:
+                shot, took = frame.result()
+                time.sleep(max(wake - time.monotonic(), 0))
+                state = self.robot.state()
+                while due is not None and state.time < due - _EARLY:
+                    state = self.robot.state()
+                is_late = due is not None and state.time > due + _LATE
+                due = (state.time if due is None or is_late else due) + _PERIOD
+                self.steps, self.missed = self.steps + 1, self.missed + is_late
+                # The next frame is asked for so that it arrives just in time.
+                wake, reading = time.monotonic() + due - state.time - _EARLY, max(took, 0.9 * reading)
+                frame = camera.submit(read, wake - reading)
+                hand, width = self.to_hand(state.world_from_tip), self.robot.feel().width
+                yield Sample(shot, hand, width, state.joints, state.world_from_tip)
 
     def act(self, action: np.ndarray) -> None:
         """Takes an action as the simulator does."""

@@ -10,7 +10,8 @@ from tqdm import tqdm
 
 from aric_jax.assets.library import load_library, load_objects
 from aric_jax.demos import keys
-from aric_jax.demos.recorded import Recording, Track
+from aric_jax.demos.keys import Track
+from aric_jax.demos.recorded import Recording
 from aric_jax.formats import transforms
 from aric_jax.formats.asset import Asset
 from aric_jax.formats.errors import InputError

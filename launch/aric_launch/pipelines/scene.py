@@ -15,7 +15,8 @@ from aric_jax.assets.casting import make_cast
 from aric_jax.demos import scene as scenes
 from aric_jax.demos.decompose import decompose
 from aric_jax.demos.film import Comparison
-from aric_jax.demos.recorded import Recording, Track, open_recording
+from aric_jax.demos.keys import Track
+from aric_jax.demos.recorded import Recording, open_recording
 from aric_jax.demos.refine import Refiner, Replay, resting
 from aric_jax.formats import transforms
 from aric_jax.formats.asset import copy_asset
@@ -61,6 +62,7 @@ def build_scene(
     overrides: Mapping[str, Any] | None = None,
     overwrite: bool = False,
     sam: str = models.SAM,
+    started: float | None = None,
 ) -> Built:
     """Finds the objects in each demonstration's first frame, and refines their poses until it replays.
 
@@ -75,6 +77,7 @@ def build_scene(
         overrides: config values by dotted name.
         overwrite: replaces a scene that is already at `out`.
         sam: a SAM 2 model's name on Hugging Face, or its folder.
+        started: the `time.time()` from which `wall_seconds` count; by default, now.
     """
     began, folder, settings = time.time(), absolute(out), load_skill_config(config, overrides)
     check_replaceable(folder, scenes.MARKER, overwrite)
@@ -109,10 +112,12 @@ def build_scene(
         roles=roles, others=tuple(seen.others), episodes=tuple(outcomes),
     )  # fmt: skip
     with atomic_folder(folder) as scratch:
-        _write(scratch, record, env, recording, tracks, replays)
+        _write(scratch, record, env, recording, tracks, seen.estimates, replays)
     objects = [{"role": name, "asset": each.asset, "score": each.score} for name, each in roles.items()]
     counts = len(tracks) - len(failures), len(tracks)
-    return Built(*counts, failures, objects, seen.others, labeller.name, folder, folder / VIDEO, time.time() - began)
+    return Built(
+        *counts, failures, objects, seen.others, labeller.name, folder, folder / VIDEO, time.time() - (started or began)
+    )
 
 
 def simulation(recording: Recording, task: SkillTask, seen: Recognised) -> SkillEnv:
@@ -148,6 +153,7 @@ def _write(
     env: SkillEnv,
     recording: Recording,
     tracks: Sequence[Track],
+    estimates: Sequence[np.ndarray | str],
     replays: Sequence[Replay | str],
 ) -> None:
     for index, asset in enumerate(env.cast.wholes):
@@ -160,8 +166,11 @@ def _write(
         ):
             moments = [] if isinstance(replay, str) else [snapshot(each) for each in replay.states.motion.qpos]
             moments = jax.device_get(moments[: len(track.closed) + 1])
+            estimate = np.zeros((0, 7)) if isinstance(seen := estimates[episode], str) else body_poses(env, seen)
             fields = (np.array([each[field] for each in moments], np.float32) for field in range(3))
-            np.savez(folder / "episodes" / f"{episode}.npz", **scenes.Demonstration(*track, *fields)._asdict())
+            np.savez(
+                folder / "episodes" / f"{episode}.npz", **scenes.Demonstration(*track, estimate, *fields)._asdict()
+            )
             frames = scenes.write_frames(
                 folder / "episodes" / f"{episode}.zip", recording.frames(episode), record.reduction
             )

@@ -72,7 +72,9 @@ def estimate(model: Model, patch: Patch, on_table: bool = False, quick: bool = F
         return found[np.argsort([-fit.score for fit in patch.fits(model, to_camera(found), probes)])]
 
     near = 0.005 * max(patch.distance, 1) / model.radius
-    poses, share = settle(poses, source.only(np.s_[:100]), model.rough, np.geomspace(0.6, max(near, 0.1), 7).tolist(), False)
+    poses, share = settle(
+        poses, source.only(np.s_[:100]), model.rough, np.geomspace(0.6, max(near, 0.1), 7).tolist(), False
+    )
     poses = ranked(_distinct(poses[np.argsort(-share)[:600]], 40 if quick else 120), 700)[: 4 if quick else 8]
     random = np.random.default_rng(0)
     # A flat or a round surface lets a pose slide, and only the outline and the colours can tell how far.

@@ -58,7 +58,7 @@ def search(sam: Sam, view: View, model: Model) -> Patch | None:
     """Returns the one of SAM's masks that the mesh explains best."""
     assert view.depth is not None
     known = view.depth > 0
-    masks = [mask for mask, _ in proposals(sam, view, 4 * np.argwhere(known[::4, ::4])[:, ::-1], 256)]
+    masks = [mask for mask, _ in proposals(sam, view, 4 * np.argwhere(known[::4, ::4])[:, ::-1], 160)]
     patches = [Patch(view, mask) for mask in masks if np.count_nonzero(mask & known) > 3 * FEWEST_PIXELS]
     patches = [each for each in patches if 0.4 * model.diameter < each.diameter < model.diameter + 0.015]
     texture = model.draw(*_from_all_sides(model))[1].reshape(-1, 3)

@@ -15,10 +15,11 @@ from aric_perception.segmentation.masks import solid
 from aric_perception.segmentation.sam import Sam
 from aric_perception.views import View
 
-LEAST_SHAPE, LEAST_COLOUR = 0.62, 0.4
+LEAST_SHAPE, LEAST_COLOUR = 0.68, 0.4
 """What a good match reaches."""
 
 _LOWEST, _CELL, _SMALLEST_AREA = 0.0025, 0.004, 1.5e-4
+_APART = 0.007
 _PROMPTS, _MOST_PARTS = 12, 6
 
 
@@ -78,6 +79,15 @@ def match(patch: Patch, library: Sequence[Model]) -> tuple[Model | None, Fit | N
     return model, max(rough, estimate(model, patch, on_table=True), key=lambda fit: fit.score)
 
 
+def _unexplained(view: View, heap: np.ndarray, found: Found) -> np.ndarray:
+    rest = np.zeros_like(heap)
+    if found.is_good and found.model and found.fit and view.depth is not None:
+        rays = view.lens.rays(np.argwhere(heap)[:, ::-1])
+        points = transforms.apply(transforms.inverse(found.fit.camera_from_object), rays * view.depth[heap][:, None])
+        rest[heap] = found.model.mesh.distances(points) > _APART
+    return cv2.morphologyEx(rest.view(np.uint8), cv2.MORPH_OPEN, np.ones((4, 4), np.uint8)) > 0
+
+
 def find_objects(sam: Sam, view: View, ignored: np.ndarray, reach: np.ndarray, library: Sequence[Model]) -> list[Found]:
     """The view's world is the table frame. What is `ignored`, or beyond (2,) `reach` of its origin, is skipped."""
 
@@ -104,5 +114,9 @@ def find_objects(sam: Sam, view: View, ignored: np.ndarray, reach: np.ndarray, l
                 left &= cv2.dilate(mask.view(np.uint8), np.ones((5, 5), np.uint8)) == 0
         if parts and left.sum() > max(0.1 * heap.sum(), 3 * FEWEST_PIXELS):
             parts.append(looked_up(left))
-        found += parts if len(parts) > whole.is_good else [whole]
+        if len(parts) > whole.is_good:
+            found += parts
+        else:  # a small thing may touch a large one, and hardly spoil its fit
+            rest = _unexplained(view, heap, whole)
+            found += [whole, *([looked_up(rest)] if rest.sum() > 3 * FEWEST_PIXELS else [])]
     return found

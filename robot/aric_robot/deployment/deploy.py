@@ -1,4 +1,4 @@
-"""`aric deploy`: runs a push policy for some episodes, in a real or a virtual cell."""
+"""`aric deploy`: runs a policy for some episodes, in a real or a virtual cell."""
 
 import dataclasses
 import logging
@@ -16,6 +16,7 @@ from aric_jax.learn.compile_cache import enable_compile_cache
 from aric_jax.learn.config import with_code
 from aric_jax.learn.policy import Policy
 from aric_jax.learn.scores import wilson_interval
+from aric_jax.learn.skills import bundle as skill_bundle
 from aric_jax.learn.workdir import read_policy
 from aric_jax.tasks.custom import CustomTask, TaskFile
 from aric_jax.tasks.env import EnvConfig
@@ -24,6 +25,7 @@ from aric_robot.deployment.episodes import Outcome, Runner, Wishes, table_goal
 from aric_robot.deployment.fit import check_fit
 from aric_robot.deployment.log import FORMAT_VERSION, Log
 from aric_robot.deployment.report import write_report
+from aric_robot.deployment.skills import SkillDeployment, deploy_skills
 from aric_robot.deployment.station import Station
 from aric_robot.faults import Mishap
 from aric_robot.lab import Lab, open_lab
@@ -70,8 +72,9 @@ def deploy(
     config: PathLike | None = None,
     operator: Operator | None = None,
     tool: PathLike | None = None,
-) -> Deployment:
-    """Runs a push policy. A fault stops the arm and raises `RobotFault`; the log and the report so far are kept.
+    predictor: bool = True,
+) -> Deployment | SkillDeployment:
+    """Runs a policy. A fault stops the arm and raises `RobotFault`; the log and the report so far are kept.
 
     Args:
         policy: a bundle or a workdir.
@@ -88,13 +91,20 @@ def deploy(
         config: the Python file of your own task, if the policy was trained on one.
         operator: who is asked; by default the console, or a virtual cell's script.
         tool: what a virtual cell lays out as the tool; by default, the policy's own.
+        predictor: whether a policy from demonstrations runs behind its feasibility predictor.
     """
     if not 0 < episodes <= MAX_EPISODES or seed < 0:
         raise InputError(f"--episodes must be from 1 to {MAX_EPISODES:,}, and --seed must not be negative.")
     enable_compile_cache()
-    settings, log = load_cell(cell), Log(new_folder(out, "deploy"))
+    is_skill = skill_bundle.is_skill_policy(absolute(policy))
+    settings, log = load_cell(cell, scene=is_skill), Log(new_folder(out, "deploy"))
     if not (rehearse or settings.robot.address == "virtual") and (objects or others or tool):
         raise InputError("--objects, --others and --tool say what a virtual cell has at hand, and this cell is real.")
+    if is_skill:
+        if others or any(each is not None for each in (object, goal, config, tool)):
+            raise InputError("--object, --goal, --others, --config and --tool are for push policies.")
+        trained = skill_bundle.read_policy(absolute(policy))
+        return deploy_skills(trained, cell, log, episodes, seed, dry_run, rehearse, objects, predictor, operator)
     Envelope(settings).check_hand_is_known()
     bundle = _bundle(policy, config)
     check_fit(bundle, settings)

@@ -39,7 +39,7 @@ from aric_robot.virtual.client import Staging
 
 BUILT_IN_OBJECTS = ("cereal_box", "banana")
 
-_MOST_REFRESHES = 3
+_MOST_REFRESHES, _MOST_MISHAPS = 3, 3
 
 _log = logging.getLogger(__name__)
 
@@ -102,6 +102,14 @@ def scan(
     reposer = repose_policy(policy, cell) if min(pushes, reposings) and not dry_run else None
     with open_lab(cell, Staging(objects=tuple(each.path for each in assets), seed=seed), rehearse, operator) as lab:
         try:
+            for _ in range(_MOST_MISHAPS):
+                try:
+                    return session.run(lab, wrist, reposer, dry_run)
+                except Mishap as mishap:
+                    # The arm has stopped. Only a new connection moves it, and that asks again before it does.
+                    if not history.folder.record.rounds or not lab.operator.confirm(f"Stopped: {mishap} Go on?"):
+                        raise
+                    _log.warning("Stopped: %s", mishap)
             return session.run(lab, wrist, reposer, dry_run)
         except BaseException:
             if history.folder.record.rounds:
@@ -131,6 +139,7 @@ class _Session:
     probes: int
     views: int
     tip: bool
+    is_laid_out: bool = False
 
     def _owes_capture(self) -> bool:
         rounds = self.history.folder.record.rounds
@@ -168,8 +177,9 @@ class _Session:
                 reposer = Reposer(policy, station, station.prepare(policy.pushing), self.history.folder)
             else:
                 station.clear_hand()
-            if lab.virtual or not lab.cell.top_camera.depth:
+            if (lab.virtual and not self.is_laid_out) or not lab.cell.top_camera.depth:
                 lab.operator.request("Put the objects in the workspace.", "scatter")
+                self.is_laid_out = True
             if dry_run:
                 sight, folder = station.look(check_camera=True), self.history.folder
                 views = self._plan(station, sight, hub)

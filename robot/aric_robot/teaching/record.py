@@ -213,14 +213,15 @@ class _Session:
         """Follows a guided path within the limits, however quick the guiding was."""
         try:
             servo.begin(shown[0].sample.hand, "Put the objects back exactly where they stood.", attempt)
-            rows, ticks = list[_Row](), servo.ticks()
-            for row in shown:
-                for _ in range(RATE):
-                    sample = next(ticks)
-                    servo.steer(row.target, row.closed)
-                    rows.append(_Row(_compact(sample), servo.target, servo.closed))
-                    if np.abs(servo.target - row.target).max() < 3 * _ARRIVED:
-                        break
+            rows, left, tries = list[_Row](), shown[::-1], 0
+            for sample in servo.ticks():
+                servo.steer(left[-1].target, left[-1].closed)
+                rows.append(_Row(_compact(sample), servo.target, servo.closed))
+                tries += 1
+                if np.abs(servo.target - left[-1].target).max() < 3 * _ARRIVED or tries == RATE:
+                    left, tries = left[:-1], 0
+                if not left:
+                    break
         except BaseException:
             self._store(servo, shown)
             _log.warning("The replay was cut short, so the guided episode is kept.")

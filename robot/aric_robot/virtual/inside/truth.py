@@ -14,7 +14,6 @@ MASS_SCALE = (0.7, 1.4)
 DELAY = (0.03, 0.08)
 COMMAND_DELAY = 0.01
 """The part of the delay that lies between a command and the arm. The rest lies between the scene and its image."""
-DEPTH_NOISE = 0.0015
 
 _CAMERA_ERRORS = {"fixed": (0.003, np.radians(0.5)), "wrist": (0.0007, np.radians(0.15))}
 

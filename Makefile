@@ -1,16 +1,23 @@
 PYTHON ?= python3
+OUTSIDE_PYTHON ?= python3.12
 VENV := .venv
 PIP := $(VENV)/bin/python -m pip install --quiet --constraint requirements.txt
 LIBRARIES := libegl1 libgl1 libusb-1.0-0
 AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo)
 
-.PHONY: demo test install system check format requirements
+.PHONY: demo test test-outside install system check format requirements
 
 demo: $(VENV)/.core
 	$(VENV)/bin/aric demo
 
 test: install system
 	OMP_NUM_THREADS=1 $(VENV)/bin/pytest --numprocesses=2 --dist=worksteal
+
+# Checks data sets with the real lerobot, and the VLM client with a real server. They need Python 3.12 and several GB.
+test-outside: install
+	test -d .venv-outside || { $(OUTSIDE_PYTHON) -m venv .venv-outside \
+	  && .venv-outside/bin/pip install --quiet 'lerobot[dataset]' 'transformers[serving]' num2words scipy; }
+	ARIC_OUTSIDE=.venv-outside $(VENV)/bin/pytest tests/demos
 
 install: $(VENV)/.dev
 

@@ -63,12 +63,14 @@ class GeometricLabeller(Labeller):
         )
 
     def _answer_batch(self, query: Query, names: Sequence[str], drawn: Scenery, moments: Snapshot) -> jax.Array:
-        return each_scene(lambda now: jnp.stack([self._answer(query, name, drawn, now) for name in names]), moments)
+        kinds = np.isin(names, views.LEVEL), np.equal(names, "bird")
+        every = self._framings[query.step].turns(names), *kinds
+        return each_scene(lambda now: jax.lax.map(lambda view: self._answer(query, drawn, now, view), every), moments)
 
-    def _answer(self, query: Query, view: str, drawn: Scenery, now: Snapshot) -> jax.Array:
+    def _answer(self, query: Query, drawn: Scenery, now: Snapshot, view: tuple[jax.Array, ...]) -> jax.Array:
         step, framing = self._task.skills[query.step], self._framings[query.step]
         camera, bodies = (
-            framing.camera(view, now, _SIDE),
+            framing.camera(view[0], now, _SIDE),
             dict(zip(("object", "target"), self._cast.actors(step), strict=True)),
         )
 
@@ -80,5 +82,5 @@ class GeometricLabeller(Labeller):
             return relations.Shown(depth, height, self._cast.heights[body])
 
         grip = project(camera, jnp.stack(rotations.place(tip_pose(now.hand), _GRIP_LINE), axis=1))
-        glance = relations.Glance(actor, grip, self._pixel, view in views.LEVEL, view == "bird")
+        glance = relations.Glance(actor, grip, self._pixel, view[1], view[2])
         return jnp.all(jnp.array([relations.holds(each, step, glance) for each in query.question(self._task).holds]))

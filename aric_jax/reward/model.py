@@ -149,11 +149,9 @@ class RewardModel:
         side = self._config.side
 
         def pictures(now: Snapshot) -> jax.Array:
-            cameras = [each.camera(view, now, side) for each in self._framings for view in views.USUAL]
-            return jax.lax.map(
-                lambda camera: drawn.picture(now, camera, (side, side)),
-                jax.tree.map(lambda *leaves: jnp.stack(leaves), *cameras),
-            )
+            cameras = [jax.vmap(each.camera, (0, None, None))(each.turns(views.USUAL), now, side) for each in self._framings]
+            every = jax.tree.map(lambda *leaves: jnp.concatenate(leaves), *cameras)
+            return jax.lax.map(lambda camera: drawn.picture(now, camera, (side, side)), every)
 
         tokens = jnp.asarray(self._dino.network.apply(params, each_scene(pictures, moments).reshape(-1, side, side, 3)))
         return tokens[:, 1:].reshape(len(moments.angle), -1, tokens.shape[-1])

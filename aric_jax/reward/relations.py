@@ -39,8 +39,8 @@ class Glance(NamedTuple):
     actor: Callable[[str], Shown]
     grip: jax.Array  # (n, 2) pixels along the line on which the fingertips close
     pixel: float  # in metres
-    is_level: bool
-    is_overhead: bool
+    is_level: jax.Array
+    is_overhead: jax.Array
 
     def gap(self, upper: str, lower: str) -> jax.Array:
         """From the top of one outline up to the bottom of another. An outline ends half a pixel beyond its last."""
@@ -54,7 +54,7 @@ class Glance(NamedTuple):
 
 def holds(relation: Relation, step: Step, glance: Glance) -> jax.Array:
     a, b, by = relation.a, relation.b, step.length if relation.by is None else relation.by
-    yes = jnp.array(True)
+    abstains = ~glance.is_level
     match relation.relation:
         case "between_fingers":
             mask = glance.actor(a).mask
@@ -63,20 +63,20 @@ def holds(relation: Relation, step: Step, glance: Glance) -> jax.Array:
         case "centred":
             return _centred(glance, glance.actor(a), glance.actor(b), relation.by or step.within)
         case "above":
-            return glance.gap(a, b) >= by if glance.is_level else yes
+            return abstains | (glance.gap(a, b) >= by)
         case "down_on":
-            return glance.gap(a, b) <= by if glance.is_level else yes
+            return abstains | (glance.gap(a, b) <= by)
         case "sunk_into":
-            return glance.gap(a, b) <= -by if glance.is_level else yes
+            return abstains | (glance.gap(a, b) <= -by)
         case "hidden_by":
             own, other = glance.actor(a), glance.actor(b)
             hidden = own.mask & other.mask & (other.depth < own.depth)
-            return hidden.sum() > by * own.mask.sum() if glance.is_level else yes
+            return abstains | (hidden.sum() > by * own.mask.sum())
         case "upright":
-            if not glance.is_level or (a == "object" and not step.stays_upright):
-                return yes
+            if a == "object" and not step.stays_upright:
+                return jnp.array(True)
             low, high = (own := glance.actor(a)).extent(own.height)
-            return jnp.abs(high - low + glance.pixel - own.usual_height) < _UPRIGHT + glance.pixel / 2
+            return abstains | (jnp.abs(high - low + glance.pixel - own.usual_height) < _UPRIGHT + glance.pixel / 2)
         case "released":
             return ~_touch(glance, glance.actor("fingers"), glance.actor(a))
 
@@ -84,7 +84,7 @@ def holds(relation: Relation, step: Step, glance: Glance) -> jax.Array:
 def _centred(glance: Glance, own: Shown, other: Shown, within: float) -> jax.Array:
     """Whether one outline's centroid is near the middle of another: sideways or, from above, in every direction."""
     rows, columns = np.indices(own.depth.shape, np.float32)
-    ways = DIRECTIONS[: 8 if glance.is_overhead else 1, :, None, None]
+    ways = jnp.where(glance.is_overhead, DIRECTIONS[:8], DIRECTIONS[0])[..., None, None]
     along = ways[:, 0] * columns + ways[:, 1] * rows
     low, high = other.extent(jnp.asarray(along))
     return jnp.all(
@@ -99,5 +99,5 @@ def _touch(glance: Glance, one: Shown, other: Shown) -> jax.Array:
     padded, side = jnp.pad(other.depth, reach), len(one.depth)
     for row, column in np.ndindex(3, 3):
         beside = padded[row * reach :, column * reach :][:side, :side]
-        touching |= jnp.abs(beside - one.depth) < (_TOUCH if glance.is_overhead else _TOUCH_DEPTH)
+        touching |= jnp.abs(beside - one.depth) < jnp.where(glance.is_overhead, _TOUCH, _TOUCH_DEPTH)
     return jnp.any(touching & one.mask)

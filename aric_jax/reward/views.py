@@ -1,7 +1,9 @@
 """The views in which a question is asked: the paper's scene, right, front and bird views, and one from the left."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -27,8 +29,11 @@ class Framing(NamedTuple):
     span: float
     rotations: dict[str, np.ndarray]
 
-    def camera(self, view: str, now: Snapshot, side: int) -> render.Pinhole:
-        place, rotation = now.poses[self.subject, :3], self.rotations[view]
+    def turns(self, names: Sequence[str]) -> jax.Array:
+        return jnp.float32(np.array([self.rotations[name] for name in names]))
+
+    def camera(self, rotation: jax.Array, now: Snapshot, side: int) -> render.Pinhole:
+        place = now.poses[self.subject, :3]
         focus = place.at[2].set(jnp.maximum(place[2], 0.45 * self.span))
         focal = jnp.full(2, side * DISTANCE / self.span)
         return render.Pinhole(jnp.asarray(rotation), focus - DISTANCE * rotation[:, 2], focal, jnp.full(2, side / 2))

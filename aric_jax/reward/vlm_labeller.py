@@ -49,7 +49,8 @@ class VlmLabeller(Labeller):
         )
 
     def picture(self, step: int, view: str, now: Snapshot) -> np.ndarray:
-        return np.asarray(self._draw(self._scenery, now, self._framings[step].camera(view, jax.device_put(now), _SIDE)))
+        camera = self._framings[step].camera(self._framings[step].turns([view])[0], jax.device_put(now), _SIDE)
+        return np.asarray(self._draw(self._scenery, now, camera))
 
     def evidence(self, query: Query, view: str, now: Snapshot) -> float:
         """Is positive for yes. A local model gives its logit."""

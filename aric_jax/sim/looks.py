@@ -12,12 +12,14 @@ from PIL import Image, ImageDraw
 from aric_jax.sim import render, rotations, scenery, windows
 from aric_jax.sim.cast import Cast
 from aric_jax.sim.hand import Hand, Snapshot
+from aric_jax.sim.mapping import stored
 from aric_jax.sim.randomise import Dice, Look, Randomisation, draw_look
 from aric_jax.sim.scenery import Scenery
 from aric_jax.sim.windows import Images, Window, Windows
 
 _TABLES, _TABLE_SHAPE = 48, (120, 160)
-_DEPTH_NOISE, _HOLES = 0.002, 0.5
+_ARM_CHUNKS = 8
+_DEPTH_NOISE, _NOISE = 0.002, 2**15
 
 
 class Appearance(NamedTuple):
@@ -34,7 +36,7 @@ def draw_appearance(dice: Dice, config: Randomisation, bodies: int) -> Appearanc
     # The hand is all of one paint, and so is the arm.
     robot = dice.uniform(0.5, 1.4, (2, 1)) * look.tint[:2] ** 0.3
     tint = jnp.vstack(
-        [jnp.repeat(robot, np.array([len(scenery.ARM), len(scenery.HAND)]), axis=0), look.tint[scenery.CAST :]]
+        [jnp.repeat(robot, np.array([len(scenery.ARM), len(scenery.HAND)]), axis=0), look.tint[scenery.CAST :] * dice.uniform(1 - 0.8 * config.light, 1)]
     )
     return Appearance(
         look._replace(tint=tint),
@@ -74,6 +76,7 @@ class Painter:
     coarse: Scenery
     fine: Scenery
     tables: jax.Array  # (tables, height, width) packed colours, over the whole frame
+    noise: jax.Array  # (4, samples) standard normal; cutting from it is quicker than drawing anew
     ends: jax.Array  # (bodies, 2, 3) the middles of each body's base and top, in its frame
     radii: jax.Array
     view: Windows = dataclasses.field(metadata={"static": True})
@@ -88,66 +91,63 @@ class Painter:
             pictures[index] = picture.resize(_TABLE_SHAPE[::-1], Image.Resampling.BOX)
         tables = render.pack_colour(jnp.moveaxis(jnp.asarray(np.array(pictures)), -1, 0))
         coarse, fine = (
-            Scenery.of(hand, cast, 0.8 * view.wide_pixel),
+            Scenery.of(hand, cast, 0.85 * view.wide_pixel),
             Scenery.of(hand, cast, 0.95 * view.close_pixel, scenery.HAND),
         )
-        return cls(coarse, fine, tables, jnp.asarray(cast.ends), jnp.asarray(cast.radii), view)
+        return cls(coarse, fine, tables, jnp.float32(random.normal(size=(4, _NOISE + np.prod(windows.WIDE)))), jnp.asarray(cast.ends), jnp.asarray(cast.radii), view)
 
     def __call__(self, now: Snapshot, felt: jax.Array, style: Appearance, key: jax.Array) -> Images:
         """`felt` is the hand as the robot reports it, which may be later than the moment that is shown."""
+        key = jax.random.key_data(key)
         true, light, tint = style.look.camera(self.view.camera), style.look.light, style.look.tint
         wide, close = self.view.wide, self.view.close(felt)
-        far = self.coarse.draw(now, wide.camera(true), windows.WIDE, None, light, tint)
+        far = self.coarse.draw(now, wide.camera(true), windows.WIDE, None, light, tint, _ARM_CHUNKS)
         near = self.fine.draw(now, close.camera(true), windows.CLOSE, None, light, tint)
         # The arm stands further back, where its coarser surfels are enough.
-        arm = self.coarse.draw(now, close.camera(true), windows.CLOSE, scenery.ARM[:3], light, tint)
+        arm = self.coarse.draw(now, close.camera(true), windows.CLOSE, scenery.ARM[:3], light, tint, _ARM_CHUNKS)
         shown = near.segmentation > 0
         near = jax.tree.map(
             lambda own, behind: jnp.where(shown.reshape(shown.shape + (1,) * (own.ndim - 2)), own, behind), near, arm
         )
-        noise = jax.random.bits(key, (2, *np.maximum(windows.WIDE, windows.CLOSE)))
         (wide_rgb, _), (close_rgb, depth) = (
-            self._finished(frame, window, true, now, style, bits)
-            for frame, window, bits in zip((far, near), (wide, close), noise, strict=True)
+            self._finished(frame, window, true, now, style, key[index]) for index, (frame, window) in enumerate([(far, wide), (near, close)])
         )
         return Images(wide_rgb, close_rgb, depth)
 
     def _finished(
-        self,
-        frame: render.Frame,
-        window: Window,
-        true: render.Pinhole,
-        now: Snapshot,
-        style: Appearance,
-        bits: jax.Array,
+        self, frame: render.Frame, window: Window, true: render.Pinhole, now: Snapshot, style: Appearance, seed: jax.Array
     ) -> tuple[jax.Array, jax.Array]:
-        shape, camera, raised = frame.depth.shape, window.camera(true), frame.segmentation > 0
-        rays = [each.reshape(shape) for each in camera.rays((shape[0], shape[1]))]
-        depth = jnp.where(raised, frame.depth, camera.position[2] / jnp.maximum(-rays[2], 0.05))
-        texels = window.places((shape[0], shape[1])) * _TABLE_SHAPE[1] / self.view.lens.w + style.table_shift
+        """Adds the table, shadows, blur and noise. Pixels are kept flat and channels apart, so that it vectorises."""
+        (height, width), (frame, camera, window) = frame.depth.shape, stored((frame, window.camera(true), window))
+        rays, raised = camera.rays((height, width)), frame.segmentation.ravel() > 0
+        depth = stored(jnp.where(raised, frame.depth.ravel(), camera.position[2] / jnp.maximum(-rays[2], 0.05)))
+        scale, (rows, columns) = _TABLE_SHAPE[1] / self.view.lens.w, np.indices((height, width), np.float32).reshape(2, -1)
         column, row = (
-            size - 1 - jnp.abs(jnp.abs(texels[..., i]).astype(jnp.int32) - (size - 1))
-            for i, size in enumerate(_TABLE_SHAPE[::-1])
+            size - 1 - jnp.abs(jnp.abs((window.corner[i] + window.step * pixels) * scale + style.table_shift[i]).astype(jnp.int32) - (size - 1))
+            for i, (pixels, size) in enumerate(zip((columns, rows), _TABLE_SHAPE[::-1], strict=True))
         )
-        table = render.unpack_colour(self.tables[style.table, row, column]) * style.table_tint
+        table = stored(render.take(self.tables.ravel(), stored((style.table * _TABLE_SHAPE[0] + row.clip(0)) * _TABLE_SHAPE[1] + column.clip(0))))
 
         # Each body casts the shadow of a capsule. Objects lie only in those of the hand and the arm.
         slant = style.look.light.direction[:2] / style.look.light.direction[2]
-        x, y, z = (camera.position[i] + depth * rays[i] for i in range(3))
-        x, y = x - z * slant[0], y - z * slant[1]
-        wrist, arm = now.hand[:3] + np.array([0, 0, 0.36]), jnp.asarray(self.coarse.hand.elbow_guess)
+        wrist, elbow = now.hand[:3] + np.array([0, 0, 0.36]), jnp.asarray(self.coarse.hand.elbow_guess)
         ends = jnp.stack(rotations.place(now.poses, self.ends.transpose(2, 0, 1)), axis=-1)
-        ends = jnp.concatenate([jnp.array([[now.hand[:3] + np.array([0, 0, 0.1]), wrist], [wrist, arm]]), ends])
+        ends = jnp.concatenate([jnp.array([[now.hand[:3] + np.array([0, 0, 0.1]), wrist], [wrist, elbow]]), ends])
         ends, radii = ends[..., :2] - ends[..., 2:] * slant, jnp.append(jnp.full(2, 0.05), self.radii)
-        dark = jnp.zeros(shape, bool)
-        for index, ((start, end), radius) in enumerate(zip(ends, radii, strict=True)):
-            line, dx, dy = end - start, x - start[0], y - start[1]
-            share = jnp.clip((dx * line[0] + dy * line[1]) / ((line * line).sum() + 1e-9), 0, 1)
-            dark |= ((dx - share * line[0]) ** 2 + (dy - share * line[1]) ** 2 < radius**2) & (~raised | (index < 2))
-        noise = jax.lax.bitcast_convert_type(bits[: shape[0], : shape[1]], jnp.uint8) / 127.5 - 1
-        rgb = jnp.where(raised[..., None], frame.rgb, table) * (1 - style.shadow * dark)[..., None] / 255
-        padded = jnp.pad(rgb, [(1, 1), (1, 1), (0, 0)], mode="edge")
-        rgb += style.blur * (padded[2:, 1:-1] + padded[:-2, 1:-1] + padded[1:-1, 2:] + padded[1:-1, :-2] - 4 * rgb)
-        edge = jnp.abs(jnp.diff(depth, axis=1, append=depth[:, -1:])) > 0.03
-        depth = jnp.where(edge & (noise[..., 0] < 2 * _HOLES - 1), 0, depth + 1.7 * _DEPTH_NOISE * noise[..., 3])
-        return (rgb + 0.012 * noise[..., :3]).clip(0, 1), depth
+        starts, lines = ends[:, 0], ends[:, 1] - ends[:, 0]
+        starts, lines, reach, slant = stored((starts, lines, 1 / ((lines**2).sum(axis=1) + 1e-9), slant))
+        x, y, z = (camera.position[i] + depth * rays[i] for i in range(3))
+        dark = jnp.zeros_like(raised)
+        for index in range(len(radii)):
+            dx, dy, line = x - z * slant[0] - starts[index, 0], y - z * slant[1] - starts[index, 1], lines[index]
+            share = jnp.clip((dx * line[0] + dy * line[1]) * reach[index], 0, 1)
+            dark |= ((dx - share * line[0]) ** 2 + (dy - share * line[1]) ** 2 < radii[index] ** 2) & (~raised | (index < 2))
+        shade, own = stored(((1 - style.shadow * dark) / 255, frame.rgb.reshape(-1, 3).T))
+        rgb = jnp.stack([jnp.where(raised, own[i], (table >> 8 * i & 255) * style.table_tint[i]) * shade for i in range(3)])
+        padded = stored(jnp.pad(stored(rgb), [(0, 0), (width, width)], mode="edge"))
+        sharp, *beside = (padded[:, width + shift :][:, : height * width] for shift in (0, 1, -1, width, -width))
+        noise = jax.lax.dynamic_slice_in_dim(self.noise, seed % _NOISE, height * width, axis=1)
+        rgb = stored((sharp + style.blur * (sum(beside) - 4 * sharp) + 0.008 * noise[:3]).clip(0, 1))
+        holes = (jnp.abs(jnp.roll(depth, 1) - depth) > 0.03) & (noise[0] < 0)
+        depth = jnp.where(holes, 0, depth + _DEPTH_NOISE * noise[3])
+        return rgb.T.reshape(height, width, 3), depth.reshape(height, width)

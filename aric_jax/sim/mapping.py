@@ -4,6 +4,7 @@ import functools
 import math
 import operator
 import os
+import weakref
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
@@ -12,6 +13,8 @@ import jax
 import numpy as np
 
 T = TypeVar("T")
+
+_COMPILED = weakref.WeakSet[Any]()
 
 
 def each_scene(function: Callable[..., T], *batches: Any) -> T:
@@ -33,7 +36,10 @@ def on_all_cores(compiled: Callable[..., T], shared: tuple[Any, ...], *batches: 
         own = jax.tree.map(lambda leaf: leaf.reshape(shares, -1, *leaf.shape[1:])[index], whole)
         return jax.device_get(compiled(*shared, *own))
 
-    return jax.tree.map(lambda *leaves: np.concatenate(leaves), *_threads().map(part, range(shares)))
+    # Threads that meet a program for the first time would each compile it.
+    parts = list((_threads().map if compiled in _COMPILED else map)(part, range(shares)))
+    _COMPILED.add(compiled)
+    return jax.tree.map(lambda *leaves: np.concatenate(leaves), *parts)
 
 
 def in_batches(function: Callable[[Any], T], items: Any, size: int) -> T:

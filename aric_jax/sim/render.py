@@ -4,7 +4,8 @@ Objects are sets of small discs. Each disc is tested against the ray of the pixe
 scatter-min finds the nearest hit. The functions take one scene; `jax.vmap` makes the batch.
 """
 
-from collections.abc import Iterable
+import functools
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import jax
@@ -19,8 +20,7 @@ from aric_jax.sim.surfels import CHUNK, Surfels, SurfelSet
 SPACING_IN_PIXELS = 0.7
 """Surfels that lie this far apart in the image, or closer, leave no holes."""
 
-_NEAR = 0.01
-_MANY_BODIES = 12
+_NEAR, _REACH = 0.01, 0.55
 _MISS = jnp.iinfo(jnp.int32).max
 
 
@@ -133,17 +133,35 @@ def render(surfels: SurfelSet, bodies: Bodies, camera: Pinhole, light: Light, sh
 
     blank = ZBuffer.empty(shape[0] * shape[1], near, far), jnp.zeros((most, CHUNK)), jnp.zeros((most, CHUNK), jnp.int32)
     buffer, depths, colours = jax.lax.fori_loop(0, ends[-1], draw, blank)
-    hit, winner = stored(buffer.nearest(most * CHUNK))
+
+    def body_of(winner: jax.Array) -> jax.Array:
+        return sum((winner >= end * CHUNK for end in ends[:-1]), jnp.int32(1))
+
+    return _frame(buffer, depths, colours, body_of, shape)
+
+
+def render_chunks(chunks: Surfels, bodies: Bodies, camera: Pinhole, light: Light, shape: tuple[int, int]) -> Frame:
+    """Draws a fixed number of chunks in one pass. Each has a row of `bodies`, whose `shape` is its segmentation."""
+    camera_from_body = rotations.compose(camera.rotation.T, rotations.matrix(bodies.pose[:, 3:]))
+    origin = rotations.compose(bodies.pose[:, :3] - camera.position, camera.rotation)
+    light = light._replace(direction=rotations.compose(light.direction, camera.rotation))
+    placed, camera, light = stored(((chunks, camera_from_body, origin, bodies.tint), camera, light))
+    pixel, depths, colours = stored(jax.vmap(functools.partial(_project, camera=camera, light=light, shape=shape))(*placed))
+    buffer = ZBuffer.empty(shape[0] * shape[1], origin[:, 2].min() - _REACH, origin[:, 2].max() + _REACH)
+    buffer = buffer.add(pixel.ravel(), depths.ravel(), jnp.arange(pixel.size), pixel.size)
+    return _frame(buffer, depths, colours, lambda winner: take(bodies.shape, winner // CHUNK), shape)
+
+
+def _frame(
+    buffer: ZBuffer, depths: jax.Array, colours: jax.Array, body_of: Callable[[jax.Array], jax.Array], shape: tuple[int, int]
+) -> Frame:
+    hit, winner = stored(buffer.nearest(depths.size))
 
     def image(values: jax.Array) -> jax.Array:
         return jnp.where(hit, values, 0).reshape(shape)
 
-    if len(shown) < _MANY_BODIES:
-        body = sum((winner >= end * CHUNK for end in ends[:-1]), jnp.int32(1))
-    else:
-        body = take(1 + jnp.sum(ends <= jnp.arange(most)[:, None], axis=1), winner // CHUNK)
     colour = stored(image(take(colours.ravel(), winner)))
-    return Frame(unpack_colour(colour), image(take(depths.ravel(), winner)), image(body))
+    return Frame(unpack_colour(colour), image(take(depths.ravel(), winner)), image(body_of(winner)))
 
 
 def _project(

@@ -13,7 +13,7 @@ from aric_jax.sim import render, robot_model, rotations
 from aric_jax.sim.cast import Cast
 from aric_jax.sim.catalogue import body_visual
 from aric_jax.sim.hand import Hand, Snapshot
-from aric_jax.sim.surfels import SurfelSet, make_surfels, stack_surfels
+from aric_jax.sim.surfels import Surfels, make_surfels, stack_surfels
 
 ARM, HAND, TIPS, CAST = range(6), range(6, 11), (8, 10), 11
 """The numbers of what can be drawn. The cast's bodies start at the last."""
@@ -31,8 +31,7 @@ def pinhole(lens: Intrinsics, table_from_camera: np.ndarray, scale: float = 1.0)
 class Scenery:
     """Pass it to a compiled function as an argument: as a constant, its surfels would be slow to compile."""
 
-    surfels: SurfelSet
-    """Each chunk is a shape of its own, so that those out of view can be skipped."""
+    chunks: Surfels
     balls: jax.Array  # (chunks, 4) around each
     hand: Hand = dataclasses.field(metadata={"static": True})
     numbers: tuple[int, ...] = dataclasses.field(metadata={"static": True})
@@ -50,9 +49,7 @@ class Scenery:
         position, real = surfels.chunks.position, surfels.chunks.radius[:, None] > 0
         low, high = position.min(axis=2, initial=9, where=real), position.max(axis=2, initial=-9, where=real)
         balls = np.column_stack([(low + high) / 2, np.linalg.norm(high - low, axis=1) / 2 + spacing])
-        each = np.arange(len(balls), dtype=np.int32)
-        apart = SurfelSet(surfels.chunks, each, np.ones_like(each), np.repeat(surfels.reach, surfels.sizes), each[:1])
-        return cls(jax.device_put(apart), jnp.float32(balls), hand, numbers, tuple(surfels.sizes.tolist()))
+        return cls(jax.device_put(surfels.chunks), jnp.float32(balls), hand, numbers, tuple(surfels.sizes.tolist()))
 
     def draw(
         self,
@@ -62,22 +59,30 @@ class Scenery:
         only: Sequence[int] | None = None,
         light: render.Light | None = None,
         tint: jax.Array | None = None,
+        arm_chunks: int | None = None,
     ) -> render.Frame:
-        """The frame's segmentation is 1 + the number. `tint` has a row for every number."""
+        """The frame's segmentation is 1 + the number. `tint` has a row for every number.
+
+        Where little of the arm is in view, `arm_chunks` draws only so many of its chunks: those nearest to the middle.
+        """
         owners = np.repeat(self.numbers, self.sizes)
-        chunks = np.flatnonzero(np.isin(owners, self.numbers if only is None else only))
-        owners = owners[chunks]
-        arm = self.hand.arm_poses(now.hand) if owners.min() in ARM else jnp.zeros((len(ARM), 7))
-        poses = jnp.vstack([arm, self.hand.finger_poses(now.hand, now.angle), now.poses])[owners]
-        balls = self.balls[chunks]
-        centres = poses[:, :3] + (rotations.matrix(poses[:, 3:]) * balls[:, None, :3]).sum(axis=-1)
-        seen = rotations.compose(centres - camera.position, camera.rotation)
-        edges = (jnp.array([[0, 0], shape[::-1]]) - camera.centre) / camera.focal
-        beyond = jnp.array([[-1], [1]]) * (seen[:, None, :2] - edges * seen[:, None, 2:]) / jnp.hypot(1, edges)
-        shapes = jnp.where(beyond.max(axis=(1, 2)) < balls[:, 3], chunks, -1)
-        bodies = render.Bodies(shapes, poses, jnp.ones((len(chunks), 3)) if tint is None else tint[owners])
-        frame = render.render(self.surfels, bodies, camera, light or render.daylight(), shape)
-        return frame._replace(segmentation=jnp.asarray(np.r_[0, owners + 1])[frame.segmentation])
+        chosen = np.flatnonzero(np.isin(owners, self.numbers if only is None else only))
+        of_arm = chosen[owners[chosen] < len(ARM)]
+        arm = self.hand.arm_poses(now.hand) if len(of_arm) else jnp.zeros((len(ARM), 7))
+        poses = jnp.vstack([arm, self.hand.finger_poses(now.hand, now.angle), now.poses])
+        rows = jnp.asarray(chosen)
+        if arm_chunks is not None and arm_chunks < len(of_arm):
+            balls, own = self.balls[of_arm], poses[owners[of_arm]]
+            centres = own[:, :3] + (rotations.matrix(own[:, 3:]) * balls[:, None, :3]).sum(axis=-1)
+            seen = rotations.compose(centres - camera.position, camera.rotation)
+            edges = (jnp.array([[0, 0], shape[::-1]]) - camera.centre) / camera.focal
+            beyond = jnp.array([[-1], [1]]) * (seen[:, None, :2] - edges * seen[:, None, 2:]) / jnp.hypot(1, edges)
+            nearest = jax.lax.top_k(balls[:, 3] / 2 - beyond.max(axis=(1, 2)), arm_chunks)[1]
+            rows = jnp.concatenate([rows[nearest], rows[len(of_arm) :]])
+        numbers = jnp.asarray(owners)[rows]
+        bodies = render.Bodies(numbers + 1, poses[numbers], jnp.ones((len(rows), 3)) if tint is None else tint[numbers])
+        chunks = jax.tree.map(lambda field: field[rows], self.chunks)
+        return render.render_chunks(chunks, bodies, camera, light or render.daylight(), shape)
 
     def picture(self, now: Snapshot, camera: render.Pinhole, shape: tuple[int, int]) -> jax.Array:
         """Returns all of it on a plain table."""

@@ -14,8 +14,8 @@ from aric_jax.sim.scenery import pinhole
 
 WIDE, CLOSE = (40, 64), (48, 48)
 
-_CLOSE_SIDE, _BELOW_TIP = 0.24, 0.035
-_AROUND, _ABOVE = 0.04, 0.12
+_CLOSE_SIDE, _BELOW_TIP = 0.24, 0.025
+_AROUND, _ABOVE = 0.03, 0.08
 
 
 class Window(NamedTuple):

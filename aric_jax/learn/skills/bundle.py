@@ -97,7 +97,6 @@ def is_skill_policy(folder: Path) -> bool:
 
 
 def blank_weights(setting: Setting) -> dict[str, Any]:
-    _ = setting.eyes  # made outside of any trace
     return zeros(jax.eval_shape(setting.new_weights, jax.random.key(0)))
 
 

@@ -26,7 +26,7 @@ class SkillTraining(Section):
     """Episodes in a round."""
     retargeting_rounds: Annotated[int, pydantic.Field(ge=0)] = 4
     """Of the teacher alone. With 0, only the demonstrations themselves are cloned."""
-    eye_updates: Count = 5000
+    eye_updates: Count = 3000
     eye_batch_size: Count = 32
     cloning_rounds: Count = 4
     rl_rounds: Annotated[int, pydantic.Field(ge=0)] = 2

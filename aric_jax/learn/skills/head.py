@@ -43,7 +43,7 @@ class SkillHead:
 
     def unlikeness(self, params: Params, percept: jax.Array, action: jax.Array) -> jax.Array:
         raw = self._outputs(params, percept)
-        moving = optax.huber_loss(_SLACK * jnp.tanh(raw[:6]), action[:6], 0.2).sum() / 0.2
+        moving = optax.huber_loss(_SLACK * jnp.tanh(raw[:6]), action[:6], delta=0.2).sum() / 0.2
         gripping = optax.sigmoid_binary_cross_entropy(2 * raw[6], action[6] > 0)
         return moving + gripping + 0.01 * (raw[ACTIONS:] - _NARROW) @ (raw[ACTIONS:] - _NARROW)
 

@@ -39,7 +39,6 @@ class Observation(NamedTuple):
 class _OnFrames:
     def __init__(self, trained: SkillBundle):
         self.bundle, self._setting, self._weights = trained, trained.setting, jax.device_put(trained.weights)
-        _ = trained.setting.eyes  # made outside of any trace
         self.reset()
 
     def reset(self) -> None:

@@ -56,6 +56,9 @@ class Setting:
     folder: Path
     """Holds the roles' assets under `objects`."""
 
+    def __post_init__(self) -> None:
+        _ = self.eyes  # all that is cached must be made outside of JAX's traces
+
     @functools.cached_property
     def cast(self) -> Cast:
         assets = [load_asset(self.folder / "objects" / str(index)) for index in range(len(self.parts))]

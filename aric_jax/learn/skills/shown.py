@@ -75,8 +75,8 @@ class Shown:
 
     @property
     def tables(self) -> list[np.ndarray]:
-        """The median of frames in which things stand in different places shows the bare table."""
-        return [np.median(self._frames[1][:20], axis=0).astype(np.uint8)] if len(self.episodes) > 2 else []
+        """Things and shadows differ from frame to frame, and are mostly darker than the bare table."""
+        return [np.percentile(self._frames[1][:20], 75, axis=0).astype(np.uint8)] if len(self.episodes) > 2 else []
 
     def known_answers(self) -> dict[Query, tuple[Snapshot, Snapshot]]:
         """Returns, for each question that training asks, moments of which it is true and moments of which it is not."""

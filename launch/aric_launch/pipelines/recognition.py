@@ -8,6 +8,7 @@ import numpy as np
 from scipy import optimize
 from tqdm import tqdm
 
+from aric_jax.assets.casting import resting_down
 from aric_jax.assets.library import load_library, load_objects
 from aric_jax.demos import keys
 from aric_jax.demos.keys import Track
@@ -20,7 +21,7 @@ from aric_jax.formats.skills import SkillTask
 from aric_jax.sim import kinematics
 from aric_jax.sim.hand import Hand, to_tip
 from aric_perception.pose import tabletop
-from aric_perception.pose.estimate import PoseFile
+from aric_perception.pose.estimate import PoseFile, estimate
 from aric_perception.pose.model import Model
 from aric_perception.pose.patch import Patch
 from aric_perception.pose.tabletop import Found
@@ -32,7 +33,7 @@ from aric_robot.sight import CameraMoved, robot_mask, survey
 
 _AROUND = 0.12  # beyond the workspace
 _FURTHEST = 0.12  # from the hand at a key moment to the object that it concerns
-_LEAST_SHAPE = 0.4
+_LEAST_SHAPE, _AS_WELL, _SAME_WAY_UP = 0.4, 0.92, 0.9
 
 _log = logging.getLogger(__name__)
 
@@ -90,6 +91,7 @@ def recognise(
     shelf = {asset.path: Model(asset) for asset in [*named.values(), *load_library(library)]}
     segmenter, reach = Sam(sam), np.divide(recording.cell.workspace.size, 2) + _AROUND
     cast: list[Model] = []
+    downs: list[np.ndarray] = []
     scores, others, estimates = list[float | None](), list[str](), dict[int, np.ndarray | str]()
     pending = list(range(len(tracks)))
     for episode in tqdm(pending, "Looking at the first frames", leave=False, disable=None):
@@ -109,9 +111,10 @@ def recognise(
                 scores = [each.fit.score if role.retrieve and each.fit else None for _, (role, each) in pairs]
                 others = [each.description() for each in found if all(each is not player for player in players)]
                 pending += [earlier for earlier in estimates if "good match" in str(estimates[earlier])]
-            estimates[episode] = np.array(
-                [_pose(view, *each, episode, poses) for each in zip(task.cast, cast, players, strict=True)]
-            )
+                downs = [resting_down(model.asset, role) for model, role in zip(cast, roles, strict=True)]
+            chosen = zip(task.cast, cast, players, downs, strict=True)
+            estimates[episode] = placed = np.array([_pose(view, *each, episode, poses) for each in chosen])
+            downs = [model.downs[np.argmin(model.downs @ pose[2, :3])] for model, pose in zip(cast, placed, strict=True)]
         except (InputError, CameraMoved) as error:
             estimates[episode] = str(error).rstrip(".")
     if all(isinstance(each, str) for each in estimates.values()):
@@ -126,11 +129,15 @@ def recognise(
     )
 
 
-def _pose(view: View, name: str, model: Model, found: Found, episode: int, poses: PathLike | None) -> np.ndarray:
+def _pose(view: View, name: str, model: Model, found: Found, down: np.ndarray, episode: int, poses: PathLike | None) -> np.ndarray:
+    """Where a symmetric object fits as well either way up, it is taken to lie with `down` down."""
     fit = found.fit if found.model is model else None
     if poses is not None:
         files = [absolute(poses) / str(episode) / f"{name}{suffix}" for suffix in (".txt", ".json")]
         fit = PoseFile(next((path for path in files if path.is_file()), files[0]))(model, Patch(view, found.mask))
     elif (fit := fit or tabletop.match(Patch(view, found.mask), [model])[1]) is None or fit.shape < _LEAST_SHAPE:
         raise InputError(f"what stands where the hand goes for '{name}' does not have the shape of '{model.name}'")
+    elif -(view.world_from_camera @ fit.camera_from_object)[2, :3] @ down < _SAME_WAY_UP:
+        usual = estimate(model, Patch(view, found.mask), down[None])
+        fit = usual if usual.score > _AS_WELL * fit.score else fit
     return view.world_from_camera @ fit.camera_from_object

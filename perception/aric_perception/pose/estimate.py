@@ -49,10 +49,12 @@ def _distinct(poses: np.ndarray, count: int) -> np.ndarray:
     return poses[kept]
 
 
-def estimate(model: Model, patch: Patch, on_table: bool = False, quick: bool = False) -> Fit:
-    """`on_table` tries only resting poses, with the view's world as the table frame. `quick` settles for less."""
-    if on_table:
-        downs = np.array([pose.down for pose in model.asset.properties.resting_poses])
+def estimate(model: Model, patch: Patch, downs: np.ndarray | None = None, quick: bool = False) -> Fit:
+    """With (n, 3) `downs`, it starts only from those resting poses, and the view's world must be the table frame.
+
+    `quick` settles for less.
+    """
+    if downs is not None:
         turns = patch.view.world_from_camera[:3, :3].T @ _aligning(downs, _YAWS)
     else:
         turns = _aligning(fibonacci_lattice(_DIRECTIONS // (1 + quick)), _ROLLS)

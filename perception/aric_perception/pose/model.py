@@ -26,7 +26,8 @@ class Model:
         points = transforms.apply(asset.collision.asset_from_body, asset.collision.points)
         self.centre, self.radius = points.mean(axis=0), float(np.sqrt(points.var(axis=0).sum()))
         self.diameter = float(spatial.distance.pdist(points[:200]).max())
-        self.heights = np.array([np.ptp(points @ pose.down) for pose in asset.properties.resting_poses])
+        self.downs = np.array([pose.down for pose in asset.properties.resting_poses])
+        self.heights = np.ptp(points @ self.downs.T, axis=0)
 
     @functools.cached_property
     def mesh(self) -> Mesh:

@@ -68,7 +68,7 @@ def match(patch: Patch, library: Sequence[Model]) -> tuple[Model | None, Fit | N
     """Fits every entry of about the right size, as it might rest on the table, and returns the one that fits best."""
     top = np.percentile(transforms.apply(patch.view.world_from_camera, patch.cloud.points)[:, 2], 99.5)
     fits = [
-        (model, estimate(model, patch, on_table=True, quick=True))
+        (model, estimate(model, patch, model.downs, quick=True))
         for model in library
         if 0.45 * model.diameter < patch.diameter < model.diameter + 0.012
         and np.any((top < model.heights + 0.006) & (top > 0.75 * model.heights - 0.006))
@@ -76,7 +76,7 @@ def match(patch: Patch, library: Sequence[Model]) -> tuple[Model | None, Fit | N
     if not fits:
         return None, None
     model, rough = max(fits, key=lambda pair: pair[1].shape * (0.2 + pair[1].colour))
-    return model, max(rough, estimate(model, patch, on_table=True), key=lambda fit: fit.score)
+    return model, max(rough, estimate(model, patch, model.downs), key=lambda fit: fit.score)
 
 
 def _unexplained(view: View, heap: np.ndarray, found: Found) -> np.ndarray:

@@ -45,6 +45,7 @@ _OFF_PATH = 0.15  # rad
 _RINGING, _SPIKE = 0.007, 1.6
 _STALLED = 5.0  # s
 _PERIOD = 0.002
+_LONGEST_GAP, _CATCHING_UP = 0.02, 0.3
 _HEARTBEAT = 0.05
 
 
@@ -63,7 +64,7 @@ class _Link:
         self._guard: dict[str, Any] | None = None
         self._glide: tuple[list[float], list[float], float, float] | None = None
         self._strained = math.inf  # since when the force has been over its limit
-        self._stamp = self._heard = self._fed = self._told = 0.0
+        self._stamp = self._heard = self._fed = self._told = self._glided = 0.0
 
     def serve(self) -> NoReturn:
         threading.Thread(target=self._listen, daemon=True).start()
@@ -138,6 +139,9 @@ class _Link:
         if not self._glide:
             return list(self._receive.getActualQ())
         start, end, began, seconds = self._glide
+        # After a pause of this process the glide goes on from where it was, and does not leap.
+        began += max(self._stamp - self._glided - _LONGEST_GAP, 0)
+        self._glide, self._glided = (start, end, began, seconds), self._stamp
         share = min((self._stamp - began) / seconds, 1)
         return [a + share * (b - a) for a, b in zip(start, end, strict=True)]
 
@@ -246,7 +250,10 @@ class _Link:
                 raise _Fault("the arm does not finish its move. Is the pendant's speed slider at zero?")
 
     def servo(self, joints: list[float], seconds: float, guard: dict[str, Any]) -> None:
-        self._glide, self._guard = (self._glide_target(), joints, self._stamp, seconds), guard
+        start = self._glide_target()
+        left = self._glide[2] + self._glide[3] - self._stamp if self._glide else 0
+        seconds += max(left - _CATCHING_UP * seconds, 0)
+        self._glide, self._glided, self._guard = (start, joints, self._stamp, seconds), self._stamp, guard
 
 
 if __name__ == "__main__":

@@ -35,7 +35,7 @@ from aric_robot.virtual.inside.world import World
 _TICK = 0.008
 _LEAP = 40
 """Steps that each packet from the client buys during a move, unless the hand feels something sooner."""
-_FRAME_STEPS = 17
+_FRAME_STEPS, _SERVO_STEPS = 17, 8
 _SETTLING_STEPS = 1500
 _REAL_TIME_AFTER_FAULT = 3.0
 _PUSHING_HEIGHT = 0.06
@@ -94,7 +94,10 @@ class Server:
             self._controller.check_watchdog()
             self._stepped = max(self._stepped, time.monotonic() - 0.05)
             while (steps := int((time.monotonic() - self._stepped) / TIMESTEP)) > 1:
-                self._stepped += TIMESTEP * self._advance(steps)
+                # A controller hears a servo's targets between any two states, however late this process is.
+                self._stepped += TIMESTEP * self._advance(min(steps, _SERVO_STEPS) if self._is_steered() else steps)
+                if self._is_steered() and steps > _SERVO_STEPS:
+                    await asyncio.sleep(0.001)
                 if self._may_hurry():
                     self._stepped = time.monotonic()
 

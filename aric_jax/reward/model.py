@@ -149,7 +149,9 @@ class RewardModel:
         side = self._config.side
 
         def pictures(now: Snapshot) -> jax.Array:
-            cameras = [jax.vmap(each.camera, (0, None, None))(each.turns(views.USUAL), now, side) for each in self._framings]
+            cameras = [
+                jax.vmap(each.camera, (0, None, None))(each.turns(views.USUAL), now, side) for each in self._framings
+            ]
             every = jax.tree.map(lambda *leaves: jnp.concatenate(leaves), *cameras)
             return jax.lax.map(lambda camera: drawn.picture(now, camera, (side, side)), every)
 

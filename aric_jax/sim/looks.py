@@ -36,7 +36,10 @@ def draw_appearance(dice: Dice, config: Randomisation, bodies: int) -> Appearanc
     # The hand is all of one paint, and so is the arm.
     robot = dice.uniform(0.5, 1.4, (2, 1)) * look.tint[:2] ** 0.3
     tint = jnp.vstack(
-        [jnp.repeat(robot, np.array([len(scenery.ARM), len(scenery.HAND)]), axis=0), look.tint[scenery.CAST :] * dice.uniform(1 - 0.8 * config.light, 1)]
+        [
+            jnp.repeat(robot, np.array([len(scenery.ARM), len(scenery.HAND)]), axis=0),
+            look.tint[scenery.CAST :] * dice.uniform(1 - 0.8 * config.light, 1),
+        ]
     )
     return Appearance(
         look._replace(tint=tint),
@@ -94,7 +97,15 @@ class Painter:
             Scenery.of(hand, cast, 0.85 * view.wide_pixel),
             Scenery.of(hand, cast, 0.95 * view.close_pixel, scenery.HAND),
         )
-        return cls(coarse, fine, tables, jnp.float32(random.normal(size=(4, _NOISE + np.prod(windows.WIDE)))), jnp.asarray(cast.ends), jnp.asarray(cast.radii), view)
+        return cls(
+            coarse,
+            fine,
+            tables,
+            jnp.float32(random.normal(size=(4, _NOISE + np.prod(windows.WIDE)))),
+            jnp.asarray(cast.ends),
+            jnp.asarray(cast.radii),
+            view,
+        )
 
     def __call__(self, now: Snapshot, felt: jax.Array, style: Appearance, key: jax.Array) -> Images:
         """`felt` is the hand as the robot reports it, which may be later than the moment that is shown."""
@@ -110,23 +121,43 @@ class Painter:
             lambda own, behind: jnp.where(shown.reshape(shown.shape + (1,) * (own.ndim - 2)), own, behind), near, arm
         )
         (wide_rgb, _), (close_rgb, depth) = (
-            self._finished(frame, window, true, now, style, key[index]) for index, (frame, window) in enumerate([(far, wide), (near, close)])
+            self._finished(frame, window, true, now, style, key[index])
+            for index, (frame, window) in enumerate([(far, wide), (near, close)])
         )
         return Images(wide_rgb, close_rgb, depth)
 
     def _finished(
-        self, frame: render.Frame, window: Window, true: render.Pinhole, now: Snapshot, style: Appearance, seed: jax.Array
+        self,
+        frame: render.Frame,
+        window: Window,
+        true: render.Pinhole,
+        now: Snapshot,
+        style: Appearance,
+        seed: jax.Array,
     ) -> tuple[jax.Array, jax.Array]:
         """Adds the table, shadows, blur and noise. Pixels are kept flat and channels apart, so that it vectorises."""
         (height, width), (frame, camera, window) = frame.depth.shape, stored((frame, window.camera(true), window))
         rays, raised = camera.rays((height, width)), frame.segmentation.ravel() > 0
         depth = stored(jnp.where(raised, frame.depth.ravel(), camera.position[2] / jnp.maximum(-rays[2], 0.05)))
-        scale, (rows, columns) = _TABLE_SHAPE[1] / self.view.lens.w, np.indices((height, width), np.float32).reshape(2, -1)
+        scale, (rows, columns) = (
+            _TABLE_SHAPE[1] / self.view.lens.w,
+            np.indices((height, width), np.float32).reshape(2, -1),
+        )
         column, row = (
-            size - 1 - jnp.abs(jnp.abs((window.corner[i] + window.step * pixels) * scale + style.table_shift[i]).astype(jnp.int32) - (size - 1))
+            size
+            - 1
+            - jnp.abs(
+                jnp.abs((window.corner[i] + window.step * pixels) * scale + style.table_shift[i]).astype(jnp.int32)
+                - (size - 1)
+            )
             for i, (pixels, size) in enumerate(zip((columns, rows), _TABLE_SHAPE[::-1], strict=True))
         )
-        table = stored(render.take(self.tables.ravel(), stored((style.table * _TABLE_SHAPE[0] + row.clip(0)) * _TABLE_SHAPE[1] + column.clip(0))))
+        table = stored(
+            render.take(
+                self.tables.ravel(),
+                stored((style.table * _TABLE_SHAPE[0] + row.clip(0)) * _TABLE_SHAPE[1] + column.clip(0)),
+            )
+        )
 
         # Each body casts the shadow of a capsule. Objects lie only in those of the hand and the arm.
         slant = style.look.light.direction[:2] / style.look.light.direction[2]
@@ -141,9 +172,13 @@ class Painter:
         for index in range(len(radii)):
             dx, dy, line = x - z * slant[0] - starts[index, 0], y - z * slant[1] - starts[index, 1], lines[index]
             share = jnp.clip((dx * line[0] + dy * line[1]) * reach[index], 0, 1)
-            dark |= ((dx - share * line[0]) ** 2 + (dy - share * line[1]) ** 2 < radii[index] ** 2) & (~raised | (index < 2))
+            dark |= ((dx - share * line[0]) ** 2 + (dy - share * line[1]) ** 2 < radii[index] ** 2) & (
+                ~raised | (index < 2)
+            )
         shade, own = stored(((1 - style.shadow * dark) / 255, frame.rgb.reshape(-1, 3).T))
-        rgb = jnp.stack([jnp.where(raised, own[i], (table >> 8 * i & 255) * style.table_tint[i]) * shade for i in range(3)])
+        rgb = jnp.stack(
+            [jnp.where(raised, own[i], (table >> 8 * i & 255) * style.table_tint[i]) * shade for i in range(3)]
+        )
         padded = stored(jnp.pad(stored(rgb), [(0, 0), (width, width)], mode="edge"))
         sharp, *beside = (padded[:, width + shift :][:, : height * width] for shift in (0, 1, -1, width, -width))
         noise = jax.lax.dynamic_slice_in_dim(self.noise, seed % _NOISE, height * width, axis=1)

@@ -146,14 +146,20 @@ def render_chunks(chunks: Surfels, bodies: Bodies, camera: Pinhole, light: Light
     origin = rotations.compose(bodies.pose[:, :3] - camera.position, camera.rotation)
     light = light._replace(direction=rotations.compose(light.direction, camera.rotation))
     placed, camera, light = stored(((chunks, camera_from_body, origin, bodies.tint), camera, light))
-    pixel, depths, colours = stored(jax.vmap(functools.partial(_project, camera=camera, light=light, shape=shape))(*placed))
+    pixel, depths, colours = stored(
+        jax.vmap(functools.partial(_project, camera=camera, light=light, shape=shape))(*placed)
+    )
     buffer = ZBuffer.empty(shape[0] * shape[1], origin[:, 2].min() - _REACH, origin[:, 2].max() + _REACH)
     buffer = buffer.add(pixel.ravel(), depths.ravel(), jnp.arange(pixel.size), pixel.size)
     return _frame(buffer, depths, colours, lambda winner: take(bodies.shape, winner // CHUNK), shape)
 
 
 def _frame(
-    buffer: ZBuffer, depths: jax.Array, colours: jax.Array, body_of: Callable[[jax.Array], jax.Array], shape: tuple[int, int]
+    buffer: ZBuffer,
+    depths: jax.Array,
+    colours: jax.Array,
+    body_of: Callable[[jax.Array], jax.Array],
+    shape: tuple[int, int],
 ) -> Frame:
     hit, winner = stored(buffer.nearest(depths.size))
 

@@ -36,7 +36,9 @@ def foreign(root, episodes=2):
         "rotation_kind": "RotVec",
         "gripper": {"column": "state", "at": ["grip"], "open": 0, "closed": 280},
     }
-    (root / "columns.yaml").write_text(yaml.safe_dump({"rgb": "front", "depth": "front_depth", "tcp": 0, "state": motion}))
+    (root / "columns.yaml").write_text(
+        yaml.safe_dump({"rgb": "front", "depth": "front_depth", "tcp": 0, "state": motion})
+    )
     return root
 
 
@@ -98,30 +100,35 @@ def test_lerobot_reads_ours_and_we_read_what_it_writes(outside, tmp_path):
         from lerobot.datasets.lerobot_dataset import LeRobotDataset
         ours = LeRobotDataset("a/b", root=sys.argv[1], video_backend="pyav")
         row = ours[67]
-        print(json.dumps([len(ours), row["task"], float(row["front"].mean()), row["front_depth"][0].tolist(), row["state"].tolist()]))
-        axes = ["height", "width", "channels"]
+        values = row["front"].mean(), row["front_depth"][0], row["state"]
+        print(json.dumps([len(ours), row["task"], *(each.tolist() for each in values)]))
+        axes, marks = ["height", "width", "channels"], {"is_depth_map": True}
         features = {
             "observation.images.c": {"dtype": "video", "shape": (64, 64, 3), "names": axes},
-            "observation.images.d": {"dtype": "video", "shape": (64, 64, 1), "names": axes, "info": {"is_depth_map": True}},
+            "observation.images.d": {"dtype": "video", "shape": (64, 64, 1), "names": axes, "info": marks},
             "action": {"dtype": "float32", "shape": (2,), "names": ["a", "b"]},
         }
         theirs = LeRobotDataset.create("a/c", 10, features=features, root=sys.argv[2])
         for step in range(24):
-            values = np.full((64, 64, 3), 10 * step, np.uint8), np.full((64, 64, 1), 500 + 20 * step, np.uint16), np.float32([step, 1])
-            theirs.add_frame(dict(zip(features, values), task="t"))
+            images = np.full((64, 64, 3), 10 * step, np.uint8), np.full((64, 64, 1), 500 + 20 * step, np.uint16)
+            theirs.add_frame(dict(zip(features, [*images, np.float32([step, 1])]), task="t"))
             if step % 12 == 11:
                 theirs.save_episode(parallel_encoding=False)
         theirs.finalize()
     """
     command = [outside / "python", "-c", script, foreign(tmp_path / "ours"), tmp_path / "theirs"]
-    printed = subprocess.run(command, stdout=subprocess.PIPE, check=True, env=os.environ | {"HF_HUB_OFFLINE": "1"}).stdout
+    printed = subprocess.run(
+        command, stdout=subprocess.PIPE, check=True, env=os.environ | {"HF_HUB_OFFLINE": "1"}
+    ).stdout
     count, task, brightness, depth, state = json.loads(printed.splitlines()[0])
     assert (count, task) == (120, "Lift <it>") and np.array_equal(depth, DEPTH[7]) and state[2] == pytest.approx(393)
     assert brightness == pytest.approx(28 / 255, abs=0.01)
     theirs, steps = lerobot.Dataset(tmp_path / "theirs"), np.arange(12, 24)
     assert theirs.numbers("action", 1)[:, 0].tolist() == steps.tolist()
     assert [each.mean() for each in theirs.images("observation.images.c", 1)] == pytest.approx(10 * steps, abs=4)
-    assert [each.mean() for each in theirs.images("observation.images.d", 1, depth=True)] == pytest.approx(0.5 + 0.02 * steps, abs=0.002)
+    assert [each.mean() for each in theirs.images("observation.images.d", 1, depth=True)] == pytest.approx(
+        0.5 + 0.02 * steps, abs=0.002
+    )
 
 
 def test_a_real_vlm_answers_alike_through_its_server_and_locally(outside):
@@ -133,7 +140,9 @@ def test_a_real_vlm_answers_alike_through_its_server_and_locally(outside):
         f"print(LocalVlm({SMALL_VLM!r}).ask([np.full((64, 64, 3), (220, 20, 20), np.uint8)], {prompt!r}, 4).text)"
     )
     root = Path(__file__).parents[2]
-    local = subprocess.check_output([outside / "python", "-c", script], text=True, env=os.environ | {"PYTHONPATH": f"{root}:{root}/perception"})
+    local = subprocess.check_output(
+        [outside / "python", "-c", script], text=True, env=os.environ | {"PYTHONPATH": f"{root}:{root}/perception"}
+    )
     with subprocess.Popen([outside / "transformers", "serve", "--host=127.0.0.1", f"--port={port}"]) as server:
         try:
             while server.poll() is None:
@@ -142,7 +151,9 @@ def test_a_real_vlm_answers_alike_through_its_server_and_locally(outside):
                     break
                 except requests.ConnectionError:
                     time.sleep(0.5)
-            served = RemoteVlm(VlmSettings(model=SMALL_VLM, url=f"http://127.0.0.1:{port}/v1")).ask([red], prompt, 4).text
+            served = (
+                RemoteVlm(VlmSettings(model=SMALL_VLM, url=f"http://127.0.0.1:{port}/v1")).ask([red], prompt, 4).text
+            )
         finally:
             server.kill()
     assert "red" in served.lower() and "red" in local.lower()

@@ -59,7 +59,9 @@ def test_the_projections_and_the_true_test_both_refuse_near_misses():
 
 def test_a_vlm_must_show_that_it_can_tell_and_keeps_to_its_budget():
     cast = make_cast(TASK, load_objects(["can", "tin"]))
-    known = {Query(1, "post"): tuple(moments(*[(place, 0, 0.14)] * 2) for place in ((0, 0, STACKED), (0.3, 0.3, 0.051)))}
+    known = {
+        Query(1, "post"): tuple(moments(*[(place, 0, 0.14)] * 2) for place in ((0, 0, STACKED), (0.3, 0.3, 0.051)))
+    }
 
     def labeller(answer, **settings):
         vlm = types.SimpleNamespace(name="m", ask=lambda images, *_: answer(images[0].astype(int)))
@@ -101,11 +103,19 @@ def test_the_client_retries_caches_and_keeps_its_key_to_itself(endpoint, monkeyp
     settings, replies, requests = endpoint
     monkeypatch.setenv(KEY_VARIABLE, "sk-secret")
     monkeypatch.setenv("ARIC_CACHE", str(tmp_path))
-    replies += [(503, ""), (200, "Pick(Apple), place(apple, bowl)"), (401, "sk-secret is wrong"), (200, "I like apples")]
+    replies += [
+        (503, ""),
+        (200, "Pick(Apple), place(apple, bowl)"),
+        (401, "sk-secret is wrong"),
+        (200, "I like apples"),
+    ]
     vlm, task = CachedVlm(RemoteVlm(settings)), SkillTask(sentence="Put the apple in the bowl.")
     for _ in range(2):
         skills = decompose(task, IMAGE, vlm).skills
-        assert [(each.skill, each.object, each.target) for each in skills] == [("pick", "apple", None), ("place", "apple", "bowl")]
+        assert [(each.skill, each.object, each.target) for each in skills] == [
+            ("pick", "apple", None),
+            ("place", "apple", "bowl"),
+        ]
     assert len(requests) == 2 and requests[1][:2] == ("/v1/chat/completions", "Bearer sk-secret")
     with pytest.raises(InputError, match="401") as error:
         vlm.ask([IMAGE], "other", 4)

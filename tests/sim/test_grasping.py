@@ -22,7 +22,9 @@ def drive(preset, asset, physics, heights, closed, mass_scales):
     task = load_skill_config(preset).task
     env = SkillEnv(task, CELL, make_cast(task, load_objects([asset])), physics)
     poses, count = SkillLayout(task, env.cast).rests, len(mass_scales)
-    start = jax.jit(jax.vmap(lambda scale: env.start(np.eye(6)[2] * heights[0], poses, Matter(scale[None], 0.5, 0.5, 0.9))))
+    start = jax.jit(
+        jax.vmap(lambda scale: env.start(np.eye(6)[2] * heights[0], poses, Matter(scale[None], 0.5, 0.5, 0.9)))
+    )
     states = start(np.float32(mass_scales))
     for height, shut in zip(heights, closed, strict=True):
         command = Command(np.tile(np.float32(np.eye(6)[2] * height), (count, 1)), np.full(count, shut))
@@ -42,7 +44,11 @@ def test_a_grasp_holds_what_coulomb_friction_allows(physics):
 def test_a_button_gives_way_and_springs_back_and_ends_in_a_jam():
     down = [0.08] * 14 + np.linspace(0.08, 0.045, 10).tolist() + [0.045] * 3
     tops = {}
-    for name, heights in {"pressed": down, "left": [*down, 0.06, 0.07, 0.07, 0.07], "jammed": [*down, 0.035, 0.03]}.items():
+    for name, heights in {
+        "pressed": down,
+        "left": [*down, 0.06, 0.07, 0.07, 0.07],
+        "jammed": [*down, 0.035, 0.03],
+    }.items():
         now, failed = drive("press_button", "button", "native", heights, [True] * len(heights), [1])
         tops[name] = now.poses[0, 1, 2] - now.poses[0, 0, 2]
         assert failed[0] == (name == "jammed")
@@ -54,7 +60,9 @@ def test_the_arm_is_placed_under_the_hand_and_a_step_beyond_its_limits_is_not_ta
     hands = random.uniform([-0.2, -0.2, 0.02, -1, -0.4, -0.4], [0.2, 0.2, 0.25, 1, 0.4, 0.4], (20, 6))
     joints, links = jax.jit(jax.vmap(lambda each: (hand.joints(each), hand.arm_poses(each))))(np.float32(hands))
     frames = transforms.inverse(CELL.world_from_table) @ kinematics.link_frames(joints)
-    assert to_hand(frames[:, 6] @ transforms.rigid(position=(0, 0, CELL.robot.hand_length))) == pytest.approx(hands, abs=1e-4)
+    assert to_hand(frames[:, 6] @ transforms.rigid(position=(0, 0, CELL.robot.hand_length))) == pytest.approx(
+        hands, abs=1e-4
+    )
     assert transforms.from_pose(links) == pytest.approx(frames[:, :6], abs=1e-4)
 
     advanced = jax.jit(hand.advanced)
@@ -63,4 +71,6 @@ def test_the_arm_is_placed_under_the_hand_and_a_step_beyond_its_limits_is_not_ta
         stretched = advanced(stretched, np.float32([0, -1, 0, 0, 0, 1, 0]))
     flange = CELL.world_from_table @ to_tip(np.asarray(stretched, float)) @ transforms.rigid(position=(0, 0, -0.2448))
     assert stretched[5] < 1 and np.isfinite(kinematics.solve(flange, hand.home)).all()
-    assert advanced(np.float32([0, 0, 0.005, 0, 0, 0]), -np.eye(7, dtype=np.float32)[2])[2] >= CELL.limits.table_clearance
+    assert (
+        advanced(np.float32([0, 0, 0.005, 0, 0, 0]), -np.eye(7, dtype=np.float32)[2])[2] >= CELL.limits.table_clearance
+    )

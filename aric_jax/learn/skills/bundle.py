@@ -125,6 +125,4 @@ def read_policy(folder: Path) -> SkillBundle:
     if (restored := Checkpoints(folder / "checkpoints", Progress).restore(policy=blank_weights(setting))) is None:
         raise InputError(f"{folder} has no checkpoint yet. Run `aric train` on it for longer.")
     items, progress = restored
-    return SkillBundle(
-        setting, items["policy"], progress.labeller, progress.env_steps, progress.success
-    )
+    return SkillBundle(setting, items["policy"], progress.labeller, progress.env_steps, progress.success)

@@ -172,8 +172,17 @@ def train_skills(
     if progress.rl_improved is False:
         _log.info("RL did not improve on the cloned policy, which is the one that is kept.")
     return SkillSummary(
-        folder, folder / "report.html", env.engine.name, time.time() - started, progress.env_steps, progress.updates,
-        resumed_from, finished, progress.success, progress.labeller, progress.rl_improved,
+        folder,
+        folder / "report.html",
+        env.engine.name,
+        time.time() - started,
+        progress.env_steps,
+        progress.updates,
+        resumed_from,
+        finished,
+        progress.success,
+        progress.labeller,
+        progress.rl_improved,
     )
 
 

@@ -114,7 +114,9 @@ def recognise(
                 downs = [resting_down(model.asset, role) for model, role in zip(cast, roles, strict=True)]
             chosen = zip(task.cast, cast, players, downs, strict=True)
             estimates[episode] = placed = np.array([_pose(view, *each, episode, poses) for each in chosen])
-            downs = [model.downs[np.argmin(model.downs @ pose[2, :3])] for model, pose in zip(cast, placed, strict=True)]
+            downs = [
+                model.downs[np.argmin(model.downs @ pose[2, :3])] for model, pose in zip(cast, placed, strict=True)
+            ]
         except (InputError, CameraMoved) as error:
             estimates[episode] = str(error).rstrip(".")
     if all(isinstance(each, str) for each in estimates.values()):
@@ -129,7 +131,9 @@ def recognise(
     )
 
 
-def _pose(view: View, name: str, model: Model, found: Found, down: np.ndarray, episode: int, poses: PathLike | None) -> np.ndarray:
+def _pose(
+    view: View, name: str, model: Model, found: Found, down: np.ndarray, episode: int, poses: PathLike | None
+) -> np.ndarray:
     """Where a symmetric object fits as well either way up, it is taken to lie with `down` down."""
     fit = found.fit if found.model is model else None
     if poses is not None:

@@ -11,7 +11,7 @@ demo: $(VENV)/.core
 	$(VENV)/bin/aric demo
 
 test: install system
-	OMP_NUM_THREADS=1 $(VENV)/bin/pytest --numprocesses=2 --dist=worksteal
+	OMP_NUM_THREADS=1 PJRT_NPROC=1 $(VENV)/bin/pytest --numprocesses=2 --dist=worksteal
 
 # Checks data sets with the real lerobot, and the VLM client with a real server. They need Python 3.12 and several GB.
 test-outside: install

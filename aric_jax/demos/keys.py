@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from aric_jax.formats.errors import InputError
-from aric_jax.formats.skills import SkillTask
+from aric_jax.formats.skills import RATE, SkillTask
+from aric_jax.sim import robot_shapes
 
 _HOLDING, _STILL = 0.003, 0.001
 
@@ -33,7 +34,9 @@ def find_keys(task: SkillTask, track: Track) -> list[Key]:
     for start, stop in edges:
         widths = track.widths[start:stop]
         if len(widths) > 2 and widths.min() > _HOLDING and (still := widths < widths[-1] + _STILL).sum() > 2:
-            grasps.append((int(start), int(start + still.argmax()), int(stop)))
+            # A recording that fell behind its rate shows the fingers closing in fewer steps than a replay does.
+            steps = max(still.argmax(), int((widths[0] - widths[-1]) / robot_shapes.GRIP_SPEED * RATE)) + 2
+            grasps.append((int(start), int(min(start + steps, stop - 1)), int(stop)))
     picks = sum(step.skill == "pick" for step in task.skills)
     if len(grasps) < picks:
         raise InputError(f"the fingers close on something {len(grasps)} times, and the task has {picks} picks")

@@ -10,7 +10,6 @@ from scipy.spatial.transform import Rotation
 from aric_jax.demos.keys import Key, Track, find_keys
 from aric_jax.formats import transforms
 from aric_jax.formats.asset import Asset
-from aric_jax.formats.skills import RATE
 from aric_jax.reward.labeller import Labeller, is_done
 from aric_jax.sim import grasp_scene, robot_shapes, rotations
 from aric_jax.sim.fields import make_fields
@@ -161,8 +160,7 @@ class Refiner:
         start, rested = (jax.device_get(self._snapshots(qpos[step])) for step in (0, _RESTING_STEPS))
         aligned = np.ones(POPULATION, bool)
         for step, key in zip(self._env.task.skills, keys, strict=True):
-            closing = (track.widths[key.start] - track.widths[key.end]) / robot_shapes.GRIP_SPEED * RATE
-            moment = min(max(key.end, key.start + int(closing)) + 2 * (step.skill == "pick"), len(track.closed) - 1)
+            moment = key.end
             now, own = jax.device_get(self._snapshots(qpos[moment])), cast.actors(step)[0]
             # From the fingertips to the middle of the pads.
             line = transforms.apply(to_tip(track.hands[moment]), np.outer([0, -0.015, -0.03], [0, 0, 1]))

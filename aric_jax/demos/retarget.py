@@ -71,8 +71,8 @@ class Teacher:
         found = []
         for each in shown:
             keys, hands, rows = find_keys(self._task, each.track), each.simulated_hands, []
-            for index, (step, key) in enumerate(zip(self._task.skills, keys, strict=True)):
-                moment = min(key.end + 2 * (step.skill == "pick"), len(hands) - 1)
+            for index, key in enumerate(keys):
+                moment = key.end
                 origin, yaw, subject = jax.device_get(self._frame(index, each.moments(moment)))
                 turns = np.r_[_wrapped(hands[moment, 3] - yaw), hands[moment, 4:]]
                 offset, approach = subject - origin, _straight(hands[key.start :: -1, :3])

@@ -114,7 +114,8 @@ def append_episode(
     write_text(root / "meta/stats.json", json.dumps(pooled, indent=1))
 
     # LeRobot reads the task's text as the index of a pandas frame.
-    pandas = {"index_columns": ["task"], "column_indexes": [], "columns": []}
+    index = {"name": "task", "field_name": "task", "pandas_type": "unicode", "numpy_type": "object", "metadata": None}
+    pandas = {"index_columns": ["task"], "column_indexes": [], "columns": [index]}
     tasks = pa.table({"task_index": [0], "task": [task]}).replace_schema_metadata({"pandas": json.dumps(pandas)})
     _write_table(root / "meta/tasks.parquet", tasks)
     axes = ["height", "width", "channels"]

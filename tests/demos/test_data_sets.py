@@ -55,7 +55,7 @@ def test_a_data_set_from_elsewhere_is_read_by_its_columns(tmp_path):
     assert track.hands[:, 2] == pytest.approx(0.4 - 0.2448 - 0.003 * np.arange(20), abs=1e-6)
     assert track.hands[0, [0, 1, 3, 4, 5]] == pytest.approx([0.1, 0, 0, 0, 0], abs=1e-6)
     assert track.targets[:-1] == pytest.approx(track.hands[1:]) and track.widths.min() == pytest.approx(0.07)
-    assert [tuple(key) for key in find_keys(load_skill_config("stack_cans").task, track)] == [(5, 8), (15, 15)]
+    assert [tuple(key) for key in find_keys(load_skill_config("stack_cans").task, track)] == [(5, 13), (15, 15)]
     depths = np.array(list(recording.dataset.images("front_depth", 1, depth=True)))
     assert np.array_equal(np.round(1000 * depths), DEPTH)
     assert np.abs(np.array(list(recording.dataset.images("front", 1)), int) - RGB).max() <= 3

@@ -3,9 +3,9 @@ import sys
 
 import pytest
 
+from aric_launch.common_flags import overrides
 from aric_launch.demo import push_demo
 from aric_launch.main import COMMANDS
-from aric_launch.train import _overrides
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -33,6 +33,8 @@ def test_help_shows_an_example_without_loading_jax(command):
         ("train --config=push_to_goal --workdir=x --objects=bananna", "Did you mean 'banana'"),
         ("train --config=push_to_goal --workdir=x --objects=cube --physics=mjxx", "Did you mean 'mjx'"),
         ("train --config=push_to_goal --workdir=x --config.tac.discount=2", "tac.discount"),
+        ("train --config=stack_cans --workdir=x", "Pass --scene"),
+        ("record --cell=virtual --config=repose --out=x", "no task of skills"),
         ("bench", "throughput"),
         ("deploy --policy=.", "--cell is required"),
         ("deploy --policy=. --cell=virtual --goal=0.1", "2 numbers"),
@@ -47,7 +49,7 @@ def test_bad_input_gives_a_message_and_writes_nothing(aric, tmp_path, arguments,
 
 def test_config_flags_take_numbers_lists_and_words():
     words = ["--config.a.b=0.5", "--config.c=(1, 2)", "--config.d=[3,4]", "--config.e", "direct"]
-    assert _overrides(words) == {"a.b": 0.5, "c": [1, 2], "d": [3, 4], "e": "direct"}
+    assert overrides(words) == {"a.b": 0.5, "c": [1, 2], "d": [3, 4], "e": "direct"}
 
 
 def test_the_demo_goes_from_a_mesh_to_the_virtual_cell(tmp_path):

@@ -13,7 +13,7 @@ from scipy import stats
 
 from aric_jax import InputError, evaluate, train, update_asset
 from aric_jax.assets.library import built_in
-from aric_jax.learn.checkpoints import Checkpoints
+from aric_jax.learn.checkpoints import Checkpoints, Progress
 from aric_jax.learn.config import load_config, make_env
 from aric_jax.learn.scores import EVALUATION, episode_key, play, score, wilson_interval
 from aric_jax.learn.trainer import Trainer
@@ -58,7 +58,7 @@ def test_the_direct_head_trains_and_evaluates(tmp_path):
         "training.validation_episodes": 64,
     }
     summary = train("push_to_goal", tmp_path / "run", ["brick"], overrides=settings)
-    curves = Checkpoints(summary.workdir / "checkpoints").restore()[1].curves
+    curves = Checkpoints(summary.workdir / "checkpoints", Progress).restore()[1].curves
     assert curves[-1]["learner/temperature"] < 0.05  # it starts with more entropy than its target
     assert evaluate(summary.workdir, episodes=10).episodes == 10
 
@@ -109,7 +109,7 @@ def test_a_finished_run_is_left_alone_or_carried_further(trained, tmp_path):
     assert again.resumed_from_step == again.env_steps == trained.env_steps
     further = train("push_to_goal", workdir, OBJECTS, overrides={"training.steps": 12_000})
     assert further.resumed_from_step == trained.env_steps and further.updates > trained.updates
-    assert Checkpoints(workdir / "checkpoints").restore()[1].curves[-1]["exploring/success_rate"] > 0.7
+    assert Checkpoints(workdir / "checkpoints", Progress).restore()[1].curves[-1]["exploring/success_rate"] > 0.7
 
 
 @pytest.mark.parametrize(
@@ -171,7 +171,7 @@ def test_a_run_survives_signals_and_refuses_a_second_process(aric, tmp_path):
             finally:
                 process.kill()
         assert number == signal.SIGKILL or newest() > saved
-        steps.append(Checkpoints(folder).restore()[1].env_steps)
+        steps.append(Checkpoints(folder, Progress).restore()[1].env_steps)
     assert steps == sorted(set(steps))
     assert aric(*flags, "--max_seconds=1")["resumed_from_step"] == steps[-1]
 

@@ -32,10 +32,16 @@ STACKED = 0.034 + 0.051  # the can's centre, on the tin
 
 def moments(*cases):
     """Each case is the can's position and tilt, and the opening of the fingers around it."""
-    rows = []
+    rows, bodies = (
+        [],
+        [
+            each.collision.asset_from_body * [1, 1, 1, 0] + np.diag([0, 0, 0, 1])
+            for each in load_objects(["can", "tin"])
+        ],
+    )
     for position, tilt, width in cases:
         can = transforms.rigid(position=position) @ transforms.turned("y", tilt)
-        poses = transforms.to_pose(np.array([can, transforms.rigid(position=(0, 0, 0.017))]))
+        poses = transforms.to_pose(np.array([can, transforms.rigid(position=(0, 0, 0.017))]) @ bodies)
         rows.append((np.r_[position, 0, 0, 0] - 0.01 * np.eye(6)[2], robot_shapes.finger_angle(width), poses))
     return Snapshot(*map(np.float32, zip(*rows, strict=True)))
 

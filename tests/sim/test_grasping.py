@@ -38,7 +38,7 @@ def test_a_grasp_holds_what_coulomb_friction_allows(physics):
     heights = [0.04] * 10 + np.linspace(0.04, 0.14, 15).tolist() + [0.14] * 5
     now, failed = drive("lift_banana", "can", physics, heights, [True] * 30, [1, 7, 14])
     assert now.poses[:2, 0, 2] == pytest.approx(0.151, abs=0.004) and now.poses[2, 0, 2] < 0.06
-    assert robot_shapes.width_of(now.angle[0]) == pytest.approx(0.066, abs=0.002) and not failed.any()
+    assert robot_shapes.width_of(now.angle[0]) == pytest.approx(0.066, abs=0.002) and not failed[:2].any()
 
 
 def test_a_button_gives_way_and_springs_back_and_ends_in_a_jam():

@@ -24,7 +24,7 @@ class SkillRandomisation(Randomisation):
 class SkillTraining(Section):
     environments: Annotated[int, pydantic.Field(ge=8, le=8192)] = 128
     """Episodes in a round."""
-    retargeting_rounds: Annotated[int, pydantic.Field(ge=0)] = 4
+    retargeting_rounds: Annotated[int, pydantic.Field(ge=0)] = 6
     """Of the teacher alone. With 0, only the demonstrations themselves are cloned."""
     eye_updates: Count = 3000
     eye_batch_size: Count = 32

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from aric_jax.demos.retarget import USUAL_TOLERANCE, Waypoints
+from aric_jax.formats.errors import InputError
 from aric_jax.learn.scores import TRAINING, WEIGHTS, episode_key
 from aric_jax.learn.skills import experience
 from aric_jax.learn.skills.episodes import Episodes, Row, drivers
@@ -163,6 +164,11 @@ class SkillTrainer:
         """The demonstrations' poses are only as good as the camera. Key poses move to the middle of what works."""
         rows, nudges = self._nudged(learning, np.full(self._training.environments, _NUDGE), random)
         plan, good = learning.plan, self._succeeded(rows)
+        if not good.any():
+            raise InputError(
+                f"re-targeted to {len(good)} new scenes, the demonstrations never do the task. Watch the scene's "
+                "replay.mp4, and check the roles' regions. Each skill must end in a straight approach."
+            )
         if good.sum() > 4:
             key = np.array(plan.key)
             key[:, :3] += 1.5 * (nudges[good].mean(axis=0) - nudges.mean(axis=0))

@@ -2,16 +2,20 @@ PYTHON ?= python3
 OUTSIDE_PYTHON ?= python3.12
 VENV := .venv
 PIP := $(VENV)/bin/python -m pip install --quiet --constraint requirements.txt
+PYTEST := OMP_NUM_THREADS=1 $(VENV)/bin/pytest --numprocesses=2 --dist=worksteal
 LIBRARIES := libegl1 libgl1 libusb-1.0-0
 AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo)
 
-.PHONY: demo test test-outside install system check format requirements
+.PHONY: demo test test-all test-outside install system check format requirements
 
 demo: $(VENV)/.core
 	$(VENV)/bin/aric demo
 
 test: install system
-	OMP_NUM_THREADS=1 PJRT_NPROC=1 $(VENV)/bin/pytest --numprocesses=2 --dist=worksteal
+	$(PYTEST) -m 'not slow'
+
+test-all: install system
+	$(PYTEST)
 
 # Checks data sets with the real lerobot, and the VLM client with a real server. They need Python 3.12 and several GB.
 test-outside: install

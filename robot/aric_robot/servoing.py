@@ -24,6 +24,7 @@ from aric_robot.safety.robot import Robot
 from aric_robot.sight import Sight, robot_mask, survey
 
 _PERIOD = 1 / RATE
+_EMPTY = 0.003
 _EARLY, _LATE = 0.012, 0.025
 
 
@@ -67,9 +68,12 @@ class Servo:
 
     def withdraw(self) -> None:
         """Sets down what the fingers hold, opens them, and takes the hand straight up."""
-        robot = self.robot
+        robot, width = self.robot, -1.0
+        # Fingers that are still closing may be about to hold something.
+        while abs(width - (width := robot.feel().width)) > _EMPTY / 2:
+            time.sleep(_PERIOD)
         with robot.grasping():
-            if robot.is_holding:
+            if robot.is_holding or (self.closed and width > _EMPTY):
                 if not self.steps and not self.lab.operator.confirm(
                     "The gripper holds something. May it set that down?"
                 ):

@@ -1,3 +1,5 @@
+import pytest
+
 """The peers must do the work that they are timed on."""
 
 import time
@@ -13,6 +15,7 @@ from aric_jax.learn.rollout import Rollout
 from aric_jax.learn.scores import EVALUATION, score
 
 
+@pytest.mark.slow
 def test_stock_mjx_pushes_as_c_mujoco_does(env):
     objects = make_workload(push_env(env.assets, "native"), 30).plans.stroke.objects
     bricks = plain_scene.select(objects, objects.asset[:, 0] == 0)
@@ -24,6 +27,7 @@ def test_the_scripted_pusher_is_a_fair_yardstick(env):
     assert score(Rollout(env, ScriptedHead(env.pushing), 128), np.float32(0.018), 128, EVALUATION, 0).success_rate > 0.4
 
 
+@pytest.mark.slow
 def test_braxs_sac_trainer_runs_on_our_task(assets):
     result = sac_peers.race("brax", [assets[0].path], time.time(), budget=0)
     assert not result["reached"] and result["best_success_rate"] < 0.5

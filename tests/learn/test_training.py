@@ -35,6 +35,7 @@ def test_a_short_run_learns_what_an_untrained_policy_cannot_do(trained, trainer,
     assert Image.open(tmp_path / "episodes.gif").n_frames > 20
 
 
+@pytest.mark.slow
 def test_the_policy_carries_over_to_mjx_and_to_other_objects(trained):
     assert evaluate(trained.workdir, ["tin", "l_block"], episodes=128, physics="mjx").success_rate > 0.85
 

@@ -90,6 +90,7 @@ def test_depth_opens_a_plain_mug_and_an_interrupted_run_resumes(small_capture, t
         reconstruct(staged.folder, tmp_path / "out", steps=7)
 
 
+@pytest.mark.slow
 def test_a_colmap_model_gets_its_scale_from_a_height(small_capture, tmp_path):
     staged = small_capture(tmp_path / "capture", [truth := speckled("brick")], layers=["mask"])
     folder, model, elsewhere = (

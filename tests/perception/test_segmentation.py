@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 from aric_benchmarks.photographs import standing
 from aric_benchmarks.reconstruction import score_masks
@@ -9,6 +10,7 @@ from aric_perception.segmentation.objects import Click, find_objects, numbers
 from aric_perception.segmentation.sam import Sam
 
 
+@pytest.mark.slow
 def test_sam_finds_twins_keeps_them_apart_and_takes_a_click(small_capture, tmp_path):
     (can,) = load_objects(["can"])
     staged = small_capture(tmp_path, [standing(can, -0.05), standing(can, 0.05)], rings=((50, 7), (30, 6)))

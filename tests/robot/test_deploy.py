@@ -48,12 +48,14 @@ def test_a_dry_run_draws_a_push_and_moves_nothing(aric, outside_cell, bundle, tm
     assert arrow.sum() > 50 and virtual.record()["events"] == []
 
 
+@pytest.mark.slow
 def test_a_plain_colour_camera_will_do(cell_file, tmp_path):
     cell = cell_file(cameras={"top": CAMERAS["top"] | {"depth": False}})
     run = train("push_to_goal", tmp_path / "run", ["brick"], cell, overrides={"training.steps": 6000})
     assert deploy(run.workdir, cell, episodes=3, out=tmp_path / "out").success_rate > 0.5
 
 
+@pytest.mark.slow
 def test_a_tool_is_gripped_and_weighed_in_and_a_drop_fails_its_episode(cell_file, tmp_path):
     run = train("scrubbing", tmp_path / "run", overrides={"training.steps": 3000, "training.validation_episodes": 64})
     result = deploy(run.workdir, cell_file(virtual={"fault": "dropped_tool"}), episodes=3, out=tmp_path / "out")

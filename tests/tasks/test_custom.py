@@ -8,6 +8,7 @@ from aric_jax import InputError, evaluate, export, load_policy, make_env, train
 EXAMPLE = (Path(__file__).parents[2] / "examples" / "to_the_edge.py").read_text()
 
 
+@pytest.mark.slow
 def test_the_example_trains_resumes_exports_and_evaluates(aric, tmp_path):
     file, witness = tmp_path / "my task.py", tmp_path / "ran"
     file.write_text(EXAMPLE + f"\nopen({str(witness)!r}, 'w').close()\n")

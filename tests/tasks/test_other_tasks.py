@@ -121,6 +121,7 @@ def test_large_objects_are_not_taken_for_blocks():
         make_env("scrubbing", ["mug"])
 
 
+@pytest.mark.slow
 def test_a_users_tool_is_learned_with_and_travels_in_the_bundle(tmp_path):
     tool = shutil.copytree(built_in("sponge").path, tmp_path / "my sponge")
     summary = train(

@@ -22,9 +22,10 @@ from aric_jax.tasks.skill_layout import SkillLayout
 
 _CORRIDOR, _LAST_STRETCH = 0.02, 0.025
 _STRAIGHT_DOWN = np.cos(np.radians(25))
-_GAIN, _LEVER = 0.55, 0.04
+_GAIN, _LEVER = 0.55, 0.025
 _THERE, _NEAR, _LOST = 0.005, 0.012, 0.035
-USUAL_TOLERANCE = 0.006
+_ASTRAY, _STRIDE = 0.02, 0.022
+USUAL_TOLERANCE = 0.009
 
 
 class Waypoints(NamedTuple):
@@ -116,9 +117,12 @@ class Teacher:
         way, is_last = approach / (jnp.linalg.norm(approach) + 1e-9), index + 1 == len(plan.key)
         along = -(error * way).sum()
         aside = jnp.linalg.norm(error + along * way) + _LEVER * jnp.abs(turns - now.hand[3:]).max()
-        # The nearer the hand is to the line of approach, the further along it may go.
-        share = jnp.clip((2.5 * tolerance - aside) / (1.5 * tolerance), 0, 1)
-        move, up = error + (1 - share) * approach, jnp.array([0, 0, 1.0])
+        # The nearer the hand is to the line of approach, the faster it goes along it. It backs out only when far off:
+        # a policy that cannot see as finely as the tolerance would otherwise learn to hover.
+        share = jnp.clip((2.5 * tolerance - aside) / (1.7 * tolerance), 0, 1)
+        astray, length = jnp.clip((aside - _ASTRAY) / _NEAR, 0, 1), jnp.linalg.norm(approach)
+        level = jnp.minimum(along, length) - share * jnp.minimum(along, _STRIDE)
+        move, up = error + (level + astray * (length - level)) * way, jnp.array([0, 0, 1.0])
 
         def goal(move: jax.Array) -> jax.Array:
             return jnp.concatenate([now.hand[:3] + move, turns])
@@ -140,7 +144,7 @@ class Teacher:
                     now.hand[3:],
                 ]
             )
-            close = holds | closing | ((aside < _NEAR) & (along < _THERE) & ~blocked)
+            close = holds | closing | ((aside < jnp.maximum(_NEAR, 1.8 * tolerance)) & (along < _THERE) & ~blocked)
             return jnp.where(holds, lifted, goal(move)), close, index + (holds & (not is_last))
         holds, there = self._holds(plan, index - 1, now, last), aside < _LOST
         # It is lifted clear before it is carried.
@@ -158,6 +162,6 @@ class Teacher:
         following = jnp.where(released, index + ((above < _THERE) & (not is_last)), index - ~holds)
         return (
             jnp.where(released, retreat, goal(move)),
-            ~released & ~((aside < _NEAR) & (along < 0.6 * _THERE)),
+            ~released & ~((aside < jnp.maximum(_NEAR, 1.8 * tolerance)) & (along < 0.6 * _THERE)),
             following,
         )

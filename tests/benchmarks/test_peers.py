@@ -1,10 +1,10 @@
-import pytest
 
 """The peers must do the work that they are timed on."""
 
 import time
 
 import numpy as np
+import pytest
 
 from aric_benchmarks import plain_scene, sac_peers
 from aric_benchmarks.bench import open_bench

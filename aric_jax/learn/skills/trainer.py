@@ -173,7 +173,7 @@ class SkillTrainer:
             key = np.array(plan.key)
             key[:, :3] += 1.5 * (nudges[good].mean(axis=0) - nudges.mean(axis=0))
             narrowing = nudges[good, :, :2].var(axis=0).mean(axis=1) / nudges[..., :2].var(axis=0).mean(axis=1)
-            fields: Any = {"key": key, "tolerance": (USUAL_TOLERANCE * narrowing.clip(0.45, 1)).astype(np.float32)}
+            fields: Any = {"key": key, "tolerance": (USUAL_TOLERANCE * ((narrowing - 0.2) / 0.7).clip(0.3, 1)).astype(np.float32)}
             plan = plan._replace(**fields)
         return self._pooled(learning._replace(plan=plan), _flat(rows)), Report(
             {"teacher/nudged_success": good.mean()}, int(rows.valid.sum())

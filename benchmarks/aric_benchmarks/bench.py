@@ -77,7 +77,7 @@ def open_bench(data: PathLike | None, out: PathLike | None) -> Iterator[Bench]:
 
 
 def run_aric(*arguments: object) -> dict[str, Any]:
-    """Runs a command as a user would, with an empty compilation cache. Adds its `peak_megabytes` to its result."""
+    """Runs a command as a user would, with an empty compilation cache. Adds its memory and processor time."""
     with tempfile.TemporaryDirectory() as cache, tempfile.TemporaryFile("w+") as output:
         command = [sys.executable, "-m", "aric_launch", *map(str, arguments), "--json"]
         process = subprocess.Popen(command, stdout=output, env=os.environ | {"JAX_COMPILATION_CACHE_DIR": cache})
@@ -86,5 +86,6 @@ def run_aric(*arguments: object) -> dict[str, Any]:
             raise InputError(f"`aric {arguments[0]}` failed; its message is above.")
         output.seek(0)
         return json.load(output) | {
-            "peak_megabytes": round(usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
+            "peak_megabytes": round(usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)),
+            "processor_seconds": round(usage.ru_utime + usage.ru_stime),
         }

@@ -15,8 +15,7 @@ from aric_perception.segmentation.masks import solid
 from aric_perception.segmentation.sam import Sam
 from aric_perception.views import View
 
-LEAST_SHAPE, LEAST_COLOUR = 0.68, 0.4
-"""What a good match reaches."""
+_GOOD = ((0.75, 0.4), (0.9, 0.3))  # a good match reaches either pair of shape and colour
 
 _LOWEST, _CELL, _SMALLEST_AREA = 0.0025, 0.004, 1.5e-4
 _APART = 0.007
@@ -31,7 +30,7 @@ class Found(NamedTuple):
 
     @property
     def is_good(self) -> bool:
-        return self.fit is not None and self.fit.shape > LEAST_SHAPE and self.fit.colour > LEAST_COLOUR
+        return self.fit is not None and any(self.fit.shape > shape and self.fit.colour > hue for shape, hue in _GOOD)
 
     def description(self) -> str:
         where = f"the object at ({self.place[0]:.2f}, {self.place[1]:.2f})"

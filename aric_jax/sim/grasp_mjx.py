@@ -57,6 +57,8 @@ class MjxGrasping:
         for group, probes in self._groups:
             for first, second in np.repeat(group, probes, axis=0):
                 spheres.add_pair(first, 5 + second)
+        if warp:  # its line search ends early by itself, and warns at every step if it cannot
+            spec.option.ls_iterations = 50
         self._source = spec.compile()
         self.layout = grasp_scene.Layout(self._source, cast)
         self._geoms, firsts = spheres.geoms(self._source), spheres.paired(self._source)

@@ -4,9 +4,10 @@ VENV := .venv
 PIP := $(VENV)/bin/python -m pip install --quiet --constraint requirements.txt
 PYTEST := OMP_NUM_THREADS=1 $(VENV)/bin/pytest --numprocesses=2 --dist=worksteal
 LIBRARIES := libegl1 libgl1 libusb-1.0-0
+SLURM := slurm-wlm munge iproute2
 AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo)
 
-.PHONY: demo test test-all test-outside install system check format requirements
+.PHONY: demo test test-all test-cluster test-outside install system check format requirements
 
 demo: $(VENV)/.core
 	$(VENV)/bin/aric demo
@@ -16,6 +17,12 @@ test: install system
 
 test-all: install system
 	$(PYTEST)
+
+# Submits to a real Slurm on loopback, which the tests start and stop.
+test-cluster: install
+	@test -x /usr/sbin/slurmctld -a -x /usr/sbin/munged \
+	  || { $(AS_ROOT) apt-get update -qq; $(AS_ROOT) apt-get install -qqy --no-install-recommends $(SLURM); }
+	OMP_NUM_THREADS=1 $(VENV)/bin/pytest tests/launch/test_cluster.py
 
 # Checks data sets with the real lerobot, and the VLM client with a real server. They need Python 3.12 and several GB.
 test-outside: install

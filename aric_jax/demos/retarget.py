@@ -25,6 +25,7 @@ _STRAIGHT_DOWN = np.cos(np.radians(25))
 _GAIN, _LEVER = 0.55, 0.025
 _THERE, _NEAR, _LOST = 0.005, 0.012, 0.035
 _ASTRAY, _STRIDE = 0.02, 0.022
+_CAREFUL_STRIDE = 0.009  # of an insertion: a late image of a quick one misplaces the tip by more than its clearance
 USUAL_TOLERANCE = 0.009
 
 
@@ -121,7 +122,9 @@ class Teacher:
         # a policy that cannot see as finely as the tolerance would otherwise learn to hover.
         share = jnp.clip((2.5 * tolerance - aside) / (1.7 * tolerance), 0, 1)
         astray, length = jnp.clip((aside - _ASTRAY) / _NEAR, 0, 1), jnp.linalg.norm(approach)
-        level = jnp.minimum(along, length) - share * jnp.minimum(along, _STRIDE)
+        level = jnp.minimum(along, length) - share * jnp.minimum(
+            along, _CAREFUL_STRIDE if step.skill == "insert" else _STRIDE
+        )
         move, up = error + (level + astray * (length - level)) * way, jnp.array([0, 0, 1.0])
 
         def goal(move: jax.Array) -> jax.Array:

@@ -4,13 +4,14 @@ import contextlib
 import functools
 import logging
 from pathlib import Path
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, TypeVar, cast
 
 import jax
 import numpy as np
 
 from aric_jax.formats.errors import InputError
 from aric_jax.formats.schema import Section, validate
+from aric_jax.learn import buckets
 from aric_jax.learn.head import Params
 
 _log = logging.getLogger(__name__)
@@ -50,7 +51,11 @@ class Checkpoints(contextlib.AbstractContextManager["Checkpoints[P]"], Generic[P
     """Holds `learning` (agent and replay), `policy` (the best actor so far) and `progress`, in numbered folders."""
 
     def __init__(self, folder: Path, kind: type[P]):
-        self._folder, self._kind = folder, kind
+        self._kind, self._folder = kind, folder
+        if buckets.is_copy(folder.parent):
+            from etils import epath
+
+            self._folder = cast(Path, epath.Path(buckets.origin(folder)))
 
     @functools.cached_property
     def _manager(self) -> Any:
@@ -59,12 +64,13 @@ class Checkpoints(contextlib.AbstractContextManager["Checkpoints[P]"], Generic[P
         options = ocp.CheckpointManagerOptions(max_to_keep=2, cleanup_tmp_directories=True)
         return ocp.CheckpointManager(self._folder, options=options)
 
-    def __exit__(self, *_: object) -> None:
-        if "_manager" in vars(self):
+    def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
+        # A save waits for every host, and an error may mean that one has gone.
+        if "_manager" in vars(self) and not (error and jax.process_count() > 1):
             self._manager.close()
 
     def save(self, learning: Any, policy: Params, progress: P) -> None:
-        """Takes NumPy copies, so that the checkpoint names no device and training may reuse its buffers."""
+        """All hosts call it. Each writes its own shares, and any number of devices can read the result."""
         import orbax.checkpoint as ocp
 
         items = ocp.args.Composite(
@@ -73,7 +79,7 @@ class Checkpoints(contextlib.AbstractContextManager["Checkpoints[P]"], Generic[P
             progress=ocp.args.JsonSave(progress.model_dump(mode="json")),
         )
         self._manager.wait_until_finished()
-        self._manager.save(max(self._numbers(), default=0) + 1, args=items)
+        self._manager.save((self._manager.latest_step() or 0) + 1, args=items)
 
     def restore(self, **templates: Any) -> tuple[dict[str, Any], P] | None:
         """Reads the named items of the newest checkpoint that is whole. Returns None if there has never been one."""
@@ -90,7 +96,11 @@ class Checkpoints(contextlib.AbstractContextManager["Checkpoints[P]"], Generic[P
         return None
 
     def _numbers(self) -> list[int]:
-        return sorted((int(path.name) for path in self._folder.glob("*") if path.name.isdigit()), reverse=True)
+        if not any(self._folder.glob("*")):
+            return []
+        import orbax.checkpoint as ocp
+
+        return sorted(ocp.utils.checkpoint_steps(self._folder), reverse=True)
 
     def _read(self, folder: Path, templates: dict[str, Any]) -> tuple[dict[str, Any], P]:
         import orbax.checkpoint as ocp
@@ -110,4 +120,8 @@ def _paths(tree: Any) -> list[str]:
 
 
 def _named(tree: Any) -> dict[str, Any]:
-    return {path: np.array(leaf) for path, leaf in zip(_paths(tree), jax.tree.leaves(tree), strict=True)}
+    """Copies what this host has whole, so that training may reuse its buffers."""
+    leaves = (
+        leaf if not getattr(leaf, "is_fully_addressable", True) else np.array(leaf) for leaf in jax.tree.leaves(tree)
+    )
+    return dict(zip(_paths(tree), leaves, strict=True))

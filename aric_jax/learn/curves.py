@@ -14,9 +14,9 @@ _EPISODES_PER_POINT = 200
 
 
 class Curves(contextlib.AbstractContextManager["Curves"]):
-    def __init__(self, folder: Path, resumed_from: int):
+    def __init__(self, folder: Path, resumed_from: int, written: bool = True):
         # TensorBoard drops what a killed run logged after its last checkpoint.
-        self._writer = SummaryWriter(str(folder), purge_step=resumed_from + 1, flush_secs=10)
+        self._writer = SummaryWriter(str(folder), purge_step=resumed_from + 1, flush_secs=10, write_to_disk=written)
         self._pending: list[Tally] = []
 
     def __exit__(self, *_: object) -> None:

@@ -19,7 +19,7 @@ from aric_jax.sim import rotations
 from aric_jax.sim.stage import SHAPE, Stage
 from aric_jax.tasks.env import PushEnv
 
-_EPISODES = 4
+EPISODES = 4
 _FRAMES_PER_SECOND = 12.5
 _SUFFIXES = (".mp4", ".gif", ".webp")
 _HOVER = 0.05
@@ -35,7 +35,7 @@ def usual_seconds(env: PushEnv) -> float:
 
 def record(rollout: Rollout, actor: Params, seed: int) -> list[Image.Image]:
     """Returns frames that show, side by side, the first episodes of an evaluation with this seed."""
-    count = min(_EPISODES, rollout.environments)
+    count = min(EPISODES, rollout.environments)
     episodes: list[list[Any]] = [[] for _ in range(count)]
     for runner, step, active in play(rollout, actor, episode_key(EVALUATION, seed), count):
         batch = jax.device_get((runner.episodes, step))

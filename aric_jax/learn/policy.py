@@ -12,7 +12,7 @@ from aric_jax.assets.library import load_objects
 from aric_jax.formats.cell import load_cell
 from aric_jax.formats.errors import InputError
 from aric_jax.formats.files import PathLike, absolute, atomic_folder, check_replaceable
-from aric_jax.learn import bundle, film
+from aric_jax.learn import buckets, bundle, film
 from aric_jax.learn.compile_cache import enable_compile_cache
 from aric_jax.learn.config import with_code
 from aric_jax.learn.head import Choices, Percept
@@ -83,9 +83,9 @@ class Policy:
 
 def load_policy(policy: PathLike) -> Policy | skills.SkillPolicy:
     """Opens a bundle, or the best policy of a workdir."""
-    if skill_bundle.is_skill_policy(absolute(policy)):
-        return skills.SkillPolicy(skill_bundle.read_policy(absolute(policy)))
-    return Policy(read_policy(absolute(policy)))
+    if skill_bundle.is_skill_policy(folder := buckets.local(policy)):
+        return skills.SkillPolicy(skill_bundle.read_policy(folder))
+    return Policy(read_policy(folder))
 
 
 def evaluate(
@@ -115,18 +115,18 @@ def evaluate(
     if video is not None:
         film.check_video_path(absolute(video))
     enable_compile_cache()
-    if skill_bundle.is_skill_policy(absolute(policy)):
+    if skill_bundle.is_skill_policy(folder := buckets.local(policy)):
         if objects is not None or config is not None:
             raise InputError(
                 "a policy from demonstrations knows only its own objects and task: no --objects or --config."
             )
-        learned = skill_bundle.read_policy(absolute(policy))
+        learned = skill_bundle.read_policy(folder)
         if cell is not None:
             learned = dataclasses.replace(
                 learned, setting=dataclasses.replace(learned.setting, cell=load_cell(cell, scene=True))
             )
         return skills.score(learned, episodes, seed, physics, None if video is None else absolute(video))
-    trained = read_policy(absolute(policy))
+    trained = read_policy(folder)
     settings = trained.config if config is None else with_code(trained.config, TaskFile(absolute(config)))
     setup = trained.setup if objects is None else trained.setup._replace(assets=load_objects(objects))
     if cell is not None:
@@ -145,7 +145,7 @@ def export(workdir: PathLike, out: PathLike, overwrite: bool = False) -> Path:
     """Writes a workdir's best policy as a self-contained bundle, and returns its folder."""
     folder = absolute(out)
     check_replaceable(folder, bundle.MARKER, overwrite)
-    source = absolute(workdir)
+    source = buckets.local(workdir)
     with atomic_folder(folder) as scratch:
         if skill_bundle.is_skill_policy(source):
             skill_bundle.write_bundle(skill_bundle.read_policy(source), scratch)

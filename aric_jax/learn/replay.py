@@ -32,13 +32,23 @@ class Replay(NamedTuple):
         rows = len(self.entries.valid)
         return self.entries.valid & (jnp.arange(rows) != self.written % rows)[:, None]
 
-    def size(self) -> jax.Array:
-        return self._usable().sum()
+    def _counts(self, groups: int) -> jax.Array:
+        usable = self._usable()
+        return jnp.cumsum(usable.reshape(len(usable), groups, -1).swapaxes(0, 1).reshape(groups, -1), axis=1)
 
-    def draw(self, key: jax.Array, shape: tuple[int, ...]) -> jax.Array:
-        """Returns the places of transitions, drawn evenly."""
-        counts = jnp.cumsum(self._usable().ravel())
-        return jnp.searchsorted(counts, jnp.floor(jax.random.uniform(key, shape) * counts[-1]), side="right")
+    def size(self, groups: int = 1) -> jax.Array:
+        """Of the smallest of so many groups of neighbouring environments."""
+        return self._counts(groups)[:, -1].min()
+
+    def draw(self, chances: jax.Array) -> jax.Array:
+        """Turns (..., groups) uniform numbers into the places of transitions, drawn evenly from each group."""
+        groups, environments = chances.shape[-1], self.entries.valid.shape[1]
+
+        def within(counts: jax.Array, chances: jax.Array) -> jax.Array:
+            return jnp.searchsorted(counts, jnp.floor(chances * counts[-1]), side="right")
+
+        row, column = jnp.divmod(jax.vmap(within, (0, -1), -1)(self._counts(groups), chances), environments // groups)
+        return row * environments + column + jnp.arange(groups) * (environments // groups)
 
     def batch(self, places: jax.Array) -> Batch:
         rows, environments = self.entries.valid.shape

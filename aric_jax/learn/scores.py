@@ -5,7 +5,6 @@ import math
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-import jax
 import numpy as np
 from tqdm import tqdm
 
@@ -53,7 +52,7 @@ def play(rollout: Rollout, actor: Params, key: np.ndarray, count: int) -> Iterat
     while active.any():
         runner, record = rollout.step(actor, runner, np.False_, active)
         yield runner, record, active
-        active = active & ~np.asarray(runner.episodes.done)
+        active = active & ~rollout.devices.gathered(runner.episodes.done)
 
 
 def score(rollout: Rollout, actor: Params, episodes: int, purpose: int, seed: int, progress: bool = False) -> Score:
@@ -63,7 +62,8 @@ def score(rollout: Rollout, actor: Params, episodes: int, purpose: int, seed: in
         count = min(rollout.environments, episodes - first)
         batch = slice(first, first + count)
         for runner, record, active in play(rollout, actor, episode_key(purpose, seed, first), count):
-            result, pushed, assets = jax.device_get((record.result, record.pushed, runner.episodes.state.objects.asset))
+            wanted = record.result, record.pushed, runner.episodes.state.objects.asset
+            result, pushed, assets = rollout.devices.gathered(wanted)
             events = result.success, pushed, result.refused, result.diverged
             for total, happened in zip((success, pushes, refused, diverged), events, strict=True):
                 total[batch] += (happened & active)[:count]

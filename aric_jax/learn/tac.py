@@ -10,6 +10,7 @@ import optax
 import pydantic
 
 from aric_jax.formats.schema import Count, Positive, Section
+from aric_jax.learn.devices import ONE, Devices
 from aric_jax.learn.head import Choices, Head, Imitator, Params, Percept
 
 Rate = Annotated[float, pydantic.Field(gt=0, le=1)]
@@ -84,6 +85,9 @@ class Tac:
     config: TacConfig
     head: Head
     critic: Critic
+    devices: Devices = ONE
+    groups: int = 1
+    """A batch's rows come from this many groups in turn. Each device has its share of the groups."""
 
     def init(self, key: jax.Array, example: Situation, action: jax.Array) -> Agent:
         actor_key, critic_key = jax.random.split(key)
@@ -99,6 +103,7 @@ class Tac:
     ) -> tuple[Agent, Metrics]:
         config = self.config
         gradient, metrics = jax.grad(self.loss, has_aux=True)(agent.weights, agent.target_critic, batch, key, guidance)
+        gradient, metrics = self.devices.mean((gradient, metrics))
         direction, optimiser = optax.scale_by_adam().update(gradient, agent.optimiser)
         rates = Weights(config.learning_rate, config.learning_rate, config.temperature_learning_rate)  # type: ignore[arg-type]
         weights = jax.tree.map(
@@ -114,8 +119,9 @@ class Tac:
         """The sum of the three losses. Each reaches only its own weights."""
         fixed = jax.lax.stop_gradient(weights)
         temperature = jnp.exp(fixed.log_temperature)
-        size, actor_size = len(batch.reward), min(self.config.actor_batch_size, len(batch.reward))
-        noise = jax.random.normal(key, (size + actor_size, self.head.noise_size + 1))
+        size, actor_size = len(batch.reward), min(self.config.actor_batch_size // self.devices.count, len(batch.reward))
+        turns, width = (size + actor_size) * self.devices.count // self.groups, self.head.noise_size + 1
+        noise = self.devices.own(jax.random.normal(key, (turns, self.groups, width)), axis=1).reshape(-1, width)
 
         soft_value = jax.vmap(self.sampled_soft_value, (None, None, None, 0, 0))
         following = soft_value(fixed.actor, target_critic, temperature, batch.after, noise[:size])

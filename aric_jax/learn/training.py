@@ -14,17 +14,19 @@ import numpy as np
 from tqdm import tqdm
 
 from aric_jax.formats.errors import InputError
-from aric_jax.formats.files import PathLike, absolute
+from aric_jax.formats.files import PathLike
 from aric_jax.formats.presets import is_skill_config
 from aric_jax.formats.vlm import Vlm
-from aric_jax.learn import film, report, workdir
+from aric_jax.learn import buckets, film, hosts, report, sizing, workdir
 from aric_jax.learn.checkpoints import Checkpoints, Progress, Validation
 from aric_jax.learn.compile_cache import enable_compile_cache
 from aric_jax.learn.config import load_config, load_setup
 from aric_jax.learn.curves import Curves
 from aric_jax.learn.interrupts import signals_held
+from aric_jax.learn.rollout import Rollout
 from aric_jax.learn.scores import VALIDATION, score
 from aric_jax.learn.trainer import Tally, Trainer
+from aric_jax.learn.workdir import stored_config
 from aric_jax.tasks.env import PushEnv
 
 if TYPE_CHECKING:
@@ -38,9 +40,10 @@ _log = logging.getLogger(__name__)
 
 @dataclasses.dataclass(frozen=True)
 class Summary:
-    workdir: Path
-    report: Path
+    workdir: Path | str
+    report: Path | str
     physics: str
+    devices: int
     wall_seconds: float
     env_steps: int
     """Like `updates` and `diverged`, over all invocations."""
@@ -68,9 +71,11 @@ def train(
 ) -> "Summary | SkillSummary":
     """Trains a policy, or resumes the run that is in `workdir`. SIGTERM and Ctrl-C take effect after a checkpoint.
 
+    It uses every device that JAX sees. Where several processes make one run, each calls this with the same arguments.
+
     Args:
         config: a preset's name, a YAML file, or a Python file that defines a task.
-        workdir: where the run is kept.
+        workdir: where the run is kept: a folder, or a gs:// address.
         objects: asset folders or built-in names; by default, the task's built-in objects.
         cell: a cell file. By default the virtual cell's, or that of the `scene`.
         seed: replaces the config's.
@@ -85,44 +90,51 @@ def train(
     if max_seconds is not None and not max_seconds > 0:
         raise InputError("--max_seconds must be positive.")
     overrides = {**(overrides or {}), **({} if seed is None else {"seed": seed})}
-    if is_skill_config(config):
-        if scene is None or objects is not None:
-            raise InputError(
-                f"--config={config} is learned from demonstrations, which also say what its objects are. Pass --scene, "
-                "from `aric record` and `aric scene`, and no --objects."
-            )
-        from aric_jax.learn.skills.training import train_skills
-
-        return train_skills(config, workdir, scene, cell, max_seconds, physics, overrides, started, vlm)
-    if scene is not None:
+    if is_skill_config(config) and (scene is None or objects is not None):
+        raise InputError(
+            f"--config={config} is learned from demonstrations, which also say what its objects are. Pass --scene, "
+            "from `aric record` and `aric scene`, and no --objects."
+        )
+    if not is_skill_config(config) and scene is not None:
         raise InputError(f"--config={config} is a pushing task, which takes no --scene.")
-    settings = load_config(config, overrides)
     enable_compile_cache()
-    env = PushEnv(settings, load_setup(settings, cell or "virtual", objects), physics)
-    return _run(Trainer(settings, env), absolute(workdir), started, started + (max_seconds or math.inf))
+    with hosts.failures_told(devices := hosts.join()):
+        folder, deadline = buckets.local(workdir), started + (max_seconds or math.inf)
+        if scene is not None:
+            from aric_jax.learn.skills.training import train_skills
+
+            return train_skills(config, folder, scene, cell, physics, overrides, started, deadline, vlm, devices)
+        settings = load_config(config, overrides)
+        settings = sizing.sized(settings, sizing.PUSHING, config, overrides, devices.count, stored_config(folder))
+        env = PushEnv(settings, load_setup(settings, cell or "virtual", objects), physics)
+        return _run(Trainer(settings, env, devices), folder, started, deadline)
 
 
 def _run(trainer: Trainer, folder: Path, started: float, deadline: float) -> Summary:
+    devices, env = trainer.devices, trainer.env
     with (
-        workdir.claim(folder, trainer.config, trainer.env.setup),
         signals_held() as interrupted,
+        workdir.claimed(folder, devices, lambda: workdir.prepare(folder, trainer.config, env.setup)),
         Checkpoints(folder / "checkpoints", Progress) as checkpoints,
     ):
-        run = _Run(trainer, checkpoints, started)
+        run = _Run(trainer, folder, checkpoints, started)
         resumed_from = run.progress.env_steps
         if resumed_from:
             _log.info("Resuming from step %d.", resumed_from)
         if resumed_from < trainer.config.training.steps:
-            with Curves(folder / "tensorboard", resumed_from) as curves:
+            with Curves(folder / "tensorboard", resumed_from, devices.leads) as curves:
                 run.learn(curves, deadline, interrupted)
-        if not interrupted.is_set() and time.time() + film.usual_seconds(trainer.env) - 1 < deadline:
-            film.write_video(film.record(trainer.rollout, run.policy, seed=0), folder / report.ROLLOUTS)
-        page = report.write_report(folder, trainer.config, trainer.env, run.progress)
+        if devices.leads:
+            if not interrupted.is_set() and time.time() + film.usual_seconds(env) - 1 < deadline:
+                alone = trainer.rollout if devices.count == 1 else Rollout(env, trainer.rollout.head, film.EPISODES)
+                film.write_video(film.record(alone, run.policy, seed=0), folder / report.ROLLOUTS)
+            report.write_report(folder, trainer.config, env, run.progress)
     progress = run.progress
     return Summary(
-        workdir=folder,
-        report=page,
-        physics=trainer.env.engine.name,
+        workdir=buckets.origin(folder),
+        report=buckets.origin(folder / "report.html"),
+        physics=env.engine.name,
+        devices=devices.count,
         wall_seconds=time.time() - started,
         env_steps=progress.env_steps,
         updates=progress.updates,
@@ -134,9 +146,9 @@ def _run(trainer: Trainer, folder: Path, started: float, deadline: float) -> Sum
 
 
 class _Run:
-    def __init__(self, trainer: Trainer, checkpoints: Checkpoints[Progress], started: float):
+    def __init__(self, trainer: Trainer, folder: Path, checkpoints: Checkpoints[Progress], started: float):
         self._trainer, self._checkpoints, self._settings = trainer, checkpoints, trainer.config.training
-        blank = trainer.blank()
+        self._folder, self._anyone, blank = folder, trainer.devices.anyone, trainer.blank()
         if restored := checkpoints.restore(learning=blank, policy=blank.agent.averaged_actor):
             items, self.progress = restored
             self._learning, self.policy = items["learning"], items["policy"]
@@ -151,7 +163,8 @@ class _Run:
         # A short budget is spent on learning, and goes without the film.
         filming = film.usual_seconds(self._trainer.env)
         deadline -= _CLOSING_SECONDS + filming * (deadline - time.time() > 4 * filming)
-        with tqdm(desc="Training", total=steps, initial=self.progress.env_steps, unit=" pushes", mininterval=1) as bar:
+        shown: dict[str, Any] = {"initial": self.progress.env_steps, "disable": not self._trainer.devices.leads}
+        with tqdm(desc="Training", total=steps, unit=" pushes", mininterval=1, **shown) as bar:
             last, quickest_round = False, math.inf
             while not last:
                 begun = time.time()
@@ -166,11 +179,15 @@ class _Run:
                 bar.update(min(int(tally.counts.pushes), steps - bar.n))
                 # What follows the last round: a validation, and perhaps first one that is due now.
                 closing = (1.2 + self._validation_is_due()) * self._validation_seconds
-                late = time.time() + closing + min(quickest_round, 2) > deadline
-                last = self.progress.env_steps >= steps or late or interrupted.is_set()
+                late, stopped = self._anyone(
+                    time.time() + closing + min(quickest_round, 2) > deadline, interrupted.is_set()
+                )
+                if stopped:
+                    interrupted.set()
+                last = self.progress.env_steps >= steps or late or stopped
                 if point := curves.add(tally, self.progress.env_steps, flush=last):
                     self._update(curves=(*self.progress.curves[:: 1 + (len(self.progress.curves) > 1000)], point))
-                if (last or self._validation_is_due()) and not interrupted.is_set():
+                if (last or self._validation_is_due()) and not stopped:
                     self._save_if_due(ahead=self._validation_seconds)
                     curves.add_validation(validation := self._validate())
                     bar.set_postfix_str(f"success {validation.success_rate:.1%}", refresh=False)
@@ -214,8 +231,10 @@ class _Run:
         return validation
 
     def _save_if_due(self, ahead: float) -> None:
-        if time.time() + ahead - self._saved_at >= self._settings.checkpoint_seconds:
+        if self._anyone(time.time() + ahead - self._saved_at >= self._settings.checkpoint_seconds)[0]:
             self._saved_at = time.time()
             self._checkpoints.save(
                 self._learning, self.policy if self.progress.best else self._averaged_actor(), self.progress
             )
+            if self._trainer.devices.leads:
+                buckets.publish(self._folder, "tensorboard/*")

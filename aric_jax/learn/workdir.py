@@ -2,7 +2,7 @@
 
 import contextlib
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +13,10 @@ from aric_jax.formats.cell import Cell
 from aric_jax.formats.errors import InputError
 from aric_jax.formats.files import write_text
 from aric_jax.formats.schema import read_document, to_yaml
-from aric_jax.learn import bundle
+from aric_jax.learn import buckets, bundle
 from aric_jax.learn.checkpoints import Checkpoints, Progress
 from aric_jax.learn.config import RunConfig
+from aric_jax.learn.devices import Devices
 from aric_jax.tasks.env import Setup
 
 MARKER = "config.yaml"
@@ -23,13 +24,16 @@ MARKER = "config.yaml"
 _LOCK = ".aric-lock"
 
 
+def _is_run(folder: Path) -> bool:
+    return (folder / _LOCK).exists() or all((folder / name).exists() for name in (MARKER, "cell.yaml", "checkpoints"))
+
+
 @contextlib.contextmanager
-def locked(folder: Path) -> Iterator[None]:
+def _locked(folder: Path) -> Iterator[None]:
     if folder.exists() and not folder.is_dir():
         raise InputError(f"--workdir={folder} is a file.")
-    is_run = (folder / _LOCK).exists() or all((folder / name).exists() for name in (MARKER, "cell.yaml", "checkpoints"))
-    if not is_run and any(path.suffix not in (".log", ".out", ".err") for path in folder.glob("*")):
-        raise InputError(f"--workdir={folder} holds other files. Choose a new or empty folder.")
+    if not _is_run(folder) and any(path.suffix not in (".log", ".out", ".err") for path in folder.glob("*")):
+        raise InputError(f"--workdir={buckets.origin(folder)} holds other files. Choose a new or empty folder.")
     folder.mkdir(parents=True, exist_ok=True)
     with contextlib.ExitStack() as stack:
         try:
@@ -41,18 +45,35 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def claim(folder: Path, config: RunConfig, setup: Setup) -> Iterator[None]:
-    """Locks a workdir for one process, and either sets it up or checks that it holds this same run."""
-    with locked(folder):
-        if (folder / "run.json").exists():
-            raise InputError(f"--workdir={folder} holds a run of a task of skills. Choose a new workdir.")
-        if (folder / MARKER).exists():
-            check_same(folder, _describe(*_stored_run(folder)), _describe(config, setup))
-        else:
-            bundle.copy_assets(setup, folder)
-            write_text(folder / "cell.yaml", to_yaml(setup.cell))
-        write_text(folder / MARKER, to_yaml(config))
+def claimed(folder: Path, devices: Devices, prepare: Callable[[], None]) -> Iterator[None]:
+    """The leading process locks a workdir and prepares it. The others wait for that, and again at the end."""
+    with _locked(folder) if devices.leads else contextlib.nullcontext():
+        if devices.leads:
+            prepare()
+            buckets.publish(folder)
+        devices.anyone(False)
+        if devices.anyone(not buckets.is_copy(folder) and not (folder / _LOCK).exists())[0]:
+            raise InputError(f"--workdir={folder} must be a folder that all hosts share, or a gs:// address.")
         yield
+        if devices.leads:
+            buckets.publish(folder)
+        devices.anyone(False)
+
+
+def prepare(folder: Path, config: RunConfig, setup: Setup) -> None:
+    """Either sets a workdir up, or checks that it holds this same run."""
+    if (folder / "run.json").exists():
+        raise InputError(f"--workdir={buckets.origin(folder)} holds a run of a task of skills. Choose a new workdir.")
+    if (folder / MARKER).exists():
+        check_same(folder, _describe(*_stored_run(folder)), _describe(config, setup))
+    else:
+        bundle.copy_assets(setup, folder)
+        write_text(folder / "cell.yaml", to_yaml(setup.cell))
+    write_text(folder / MARKER, to_yaml(config))
+
+
+def stored_config(folder: Path) -> RunConfig | None:
+    return read_document(RunConfig, folder / MARKER) if (folder / MARKER).is_file() and _is_run(folder) else None
 
 
 def _stored_run(folder: Path) -> tuple[RunConfig, Setup]:
@@ -86,7 +107,7 @@ def _differences(old: Any, new: Any, name: str) -> Iterator[str]:
 def check_same(folder: Path, old: dict[str, Any], new: dict[str, Any]) -> None:
     if changes := list(_differences(old, new, "")):
         raise InputError(
-            f"--workdir={folder} holds a run with a different config: {'; '.join(changes[:5])}. "
+            f"--workdir={buckets.origin(folder)} holds a run with a different config: {'; '.join(changes[:5])}. "
             "Repeat its settings to resume it, or choose a new workdir."
         )
 
@@ -96,11 +117,13 @@ def read_policy(folder: Path) -> bundle.Bundle:
     if (folder / bundle.MARKER).is_file():
         return bundle.read_bundle(folder)
     if not (folder / MARKER).is_file():
-        raise InputError(f"{folder} is neither a workdir of `aric train` nor a bundle of `aric export`.")
+        raise InputError(
+            f"{buckets.origin(folder)} is neither a workdir of `aric train` nor a bundle of `aric export`."
+        )
     config, setup = _stored_run(folder)
     restored = Checkpoints(folder / "checkpoints", Progress).restore(policy=bundle.blank_actor(config, setup))
     if restored is None:
-        raise InputError(f"{folder} has no checkpoint yet. Run `aric train` on it for longer.")
+        raise InputError(f"{buckets.origin(folder)} has no checkpoint yet. Run `aric train` on it for longer.")
     items, progress = restored
     steps, success = (best.env_steps, best.success_rate) if (best := progress.best) else (progress.env_steps, None)
     return bundle.Bundle(config, setup, items["policy"], steps, success)

@@ -78,6 +78,7 @@ def _invented_table(random: np.random.Generator) -> Image.Image:
 class Painter:
     coarse: Scenery
     fine: Scenery
+    finest: Scenery | None
     tables: jax.Array  # (tables, height, width) packed colours, over the whole frame
     noise: jax.Array  # (4, samples) standard normal; cutting from it is quicker than drawing anew
     ends: jax.Array  # (bodies, 2, 3) the middles of each body's base and top, in its frame
@@ -100,6 +101,7 @@ class Painter:
         return cls(
             coarse,
             fine,
+            Scenery.of(hand, cast, 0.95 * view.detail_pixel, scenery.TIPS) if view.detail_pixel else None,
             tables,
             jnp.float32(random.normal(size=(4, _NOISE + np.prod(windows.WIDE)))),
             jnp.asarray(cast.ends),
@@ -124,7 +126,11 @@ class Painter:
             self._finished(frame, window, true, now, style, key[index])
             for index, (frame, window) in enumerate([(far, wide), (near, close)])
         )
-        return Images(wide_rgb, close_rgb, depth)
+        if self.finest is None:
+            return Images(wide_rgb, close_rgb, depth, None)
+        window, shape = self.view.all(felt)[2]
+        frame = self.finest.draw(now, window.camera(true), shape, None, light, tint)
+        return Images(wide_rgb, close_rgb, depth, self._finished(frame, window, true, now, style, key[0] ^ key[1])[0])
 
     def _finished(
         self,

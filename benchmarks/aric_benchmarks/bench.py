@@ -76,11 +76,15 @@ def open_bench(data: PathLike | None, out: PathLike | None) -> Iterator[Bench]:
         yield Bench(absolute(data) if data else None, absolute(out or scratch))
 
 
-def run_aric(*arguments: object) -> dict[str, Any]:
-    """Runs a command as a user would, with an empty compilation cache. Adds its memory and processor time."""
-    with tempfile.TemporaryDirectory() as cache, tempfile.TemporaryFile("w+") as output:
+def run_aric(*arguments: object, cache: Path | None = None) -> dict[str, Any]:
+    """Runs a command as a user would, by default with nothing compiled. Adds its memory and processor time."""
+    with tempfile.TemporaryDirectory() as empty, tempfile.TemporaryFile("w+") as output:
         command = [sys.executable, "-m", "aric_launch", *map(str, arguments), "--json"]
-        process = subprocess.Popen(command, stdout=output, env=os.environ | {"JAX_COMPILATION_CACHE_DIR": cache})
+        variables = {
+            "JAX_COMPILATION_CACHE_DIR": str(cache or empty),
+            "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0.1",
+        }
+        process = subprocess.Popen(command, stdout=output, env=os.environ | variables)
         _, status, usage = os.wait4(process.pid, 0)
         if status:
             raise InputError(f"`aric {arguments[0]}` failed; its message is above.")

@@ -72,14 +72,19 @@ def workdir(bench: Bench, name: str) -> Path:
 def trained(bench: Bench, task: str, name: str, *flags: str, shown: int = 5) -> dict[str, Any]:
     folder, scene = workdir(bench, name), built_scene(bench, task, shown)[0]
 
+    cache = bench.out / "compiled" / Path(task).stem
+
     def train() -> dict[str, Any]:
-        shutil.rmtree(folder, ignore_errors=True)
-        return run_aric("train", f"--config={task}", f"--scene={scene}", f"--workdir={folder}", *flags)
+        """A task's own run is timed, so it starts with nothing compiled. Its seeds and ablations gain from it."""
+        for stale in (folder, *([cache] if name == cache.name else [])):
+            shutil.rmtree(stale, ignore_errors=True)
+        return run_aric("train", f"--config={task}", f"--scene={scene}", f"--workdir={folder}", *flags, cache=cache)
 
     return {
         "training": bench.row(f"prism-train-{name}", train),
         "simulation": bench.row(
-            f"prism-eval-{name}", lambda: run_aric("eval", f"--policy={folder}", f"--episodes={_SIMULATED}")
+            f"prism-eval-{name}",
+            lambda: run_aric("eval", f"--policy={folder}", f"--episodes={_SIMULATED}", cache=cache),
         ),
     }
 

@@ -77,7 +77,7 @@ def push_demo(out: str | Path | None = None, steps: int = _STEPS, episodes: int 
     bundle = export(summary.workdir, folder / "policy")
     in_cell = _run_in_virtual_cell(bundle, folder / "cell", episodes)
     return Demo(
-        score.success_rate, score.episodes, score.ci95, bundle, folder / "episodes.gif", summary.report, in_cell
+        score.success_rate, score.episodes, score.ci95, bundle, folder / "episodes.gif", Path(summary.report), in_cell
     )
 
 

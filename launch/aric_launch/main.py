@@ -15,6 +15,7 @@ from typing import Any
 from absl import flags
 
 from aric_jax.formats.errors import InputError, suggestion
+from aric_launch import parsing
 from aric_robot.faults import RobotFault
 
 COMMANDS = {
@@ -28,6 +29,9 @@ COMMANDS = {
     "record": "record",
     "scene": "scene",
     "train": "train",
+    "submit": "submit",
+    "compare": "compare",
+    "fetch": "fetch",
     "eval": "evaluate",
     "export": "export",
     "cell": "cell",
@@ -70,18 +74,11 @@ def _overview() -> str:
 
 
 def _run(module: ModuleType, arguments: list[str]) -> int:
-    values = flags.FlagValues()
-    module.define(values)
-    flags.DEFINE_bool("json", False, "Print the result as one JSON object.", flag_values=values)
     if {"--help", "-h"} & set(arguments):
-        print(module.__doc__, "Flags:", *(_flag_help(values[name]) for name in values), sep="\n")
+        known = parsing.defined(module)
+        print(module.__doc__, "Flags:", *(_flag_help(known[name]) for name in known), sep="\n")
         return 0
-    rest = values(["aric", *arguments], known_only=True)[1:]
-    for word in rest:
-        if word.startswith("--") and not (word.startswith("--config.") and "config" in values):
-            raise InputError(f"unknown flag {word}. {suggestion(word.split('=')[0], (f'--{name}' for name in values))}")
-    if rest and not getattr(module, "TAKES_ARGUMENTS", False):
-        raise InputError(f"unexpected argument '{rest[0]}'. Flags are written --name=value.")
+    values, rest = parsing.parse(module, arguments)
 
     handler = logging.StreamHandler()
     for package in ("aric_jax", "aric_perception", "aric_robot", "aric_launch", "aric_benchmarks"):

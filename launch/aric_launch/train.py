@@ -16,7 +16,7 @@ TAKES_ARGUMENTS = True
 
 def define(values: flags.FlagValues) -> None:
     common_flags.path(values, "config", "A preset, such as push_to_goal or stack_cans, or a .yaml or .py file.")
-    common_flags.path(values, "workdir", "Where the run is kept.")
+    common_flags.path(values, "workdir", "Where the run is kept: a folder, or gs://BUCKET/FOLDER.")
     flags.DEFINE_string("cell", None, "A cell file. Default: virtual, or the scene's.", flag_values=values)
     flags.DEFINE_string("scene", None, "From `aric scene`, for a task of demonstrations.", flag_values=values)
     common_flags.objects(values, "built-in objects")
@@ -26,6 +26,7 @@ def define(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues, rest: list[str]) -> Any:
+    import jax
     import psutil
 
     from aric_jax.learn.training import train
@@ -37,7 +38,7 @@ def run(values: flags.FlagValues, rest: list[str]) -> Any:
 
         settings = load_skill_config(values.config, overrides)
         vlm = open_vlm(settings.vlm) if settings.vlm and settings.labeller.kind == "vlm" else None
-    return train(
+    summary = train(
         values.config,
         values.workdir,
         objects=common_flags.chosen_objects(values),
@@ -50,3 +51,6 @@ def run(values: flags.FlagValues, rest: list[str]) -> Any:
         vlm=vlm,
         started=psutil.Process().create_time(),
     )
+    if jax.process_index():  # the leading process prints the result
+        raise SystemExit(0)
+    return summary

@@ -1,4 +1,3 @@
-
 """The peers must do the work that they are timed on."""
 
 import time

@@ -119,6 +119,6 @@ def test_the_replay_gives_only_whole_valid_transitions(steps):
     replay = Replay(jax.tree.map(lambda leaf: jnp.zeros((8, 3), leaf.dtype), entry(0)), jnp.int32(0))
     for step in range(steps):
         replay = replay.add(entry(step))
-    batch = replay.batch(replay.draw(jax.random.key(0), (1000,)))
+    batch = replay.batch(replay.draw(jax.random.uniform(jax.random.key(0), (333, 3))).ravel())
     assert set(batch.reward.tolist()) == {10 * step + env for step, env in np.argwhere(valid) if step > steps - 8}
     assert (batch.after.percept == batch.action).all() and (batch.before.truth == batch.action - 10).all()

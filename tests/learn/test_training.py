@@ -44,7 +44,7 @@ def test_the_fused_loop_on_mjx_learns_and_never_calls_the_host():
     config = load_config(overrides={"training.environments": 64})
     trainer = Trainer(config, make_env(objects=["brick"], physics="mjx"))
     learning, collecting, tallies = trainer.fresh(), trainer.start(0), []
-    assert "callback" not in str(jax.make_jaxpr(trainer._fused)(learning, collecting))
+    assert "callback" not in str(jax.make_jaxpr(trainer.fused)(learning, collecting))
     for _ in range(20):
         learning, collecting, tally = trainer.round(learning, collecting)
         tallies.append(tally.counts)

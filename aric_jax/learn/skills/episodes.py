@@ -10,7 +10,8 @@ import numpy as np
 
 from aric_jax.demos.retarget import Teacher, Waypoints
 from aric_jax.formats.skills import RATE
-from aric_jax.learn.skills.eyes import Felt
+from aric_jax.learn.devices import COLUMNS, ONE, ROWS, WHOLE, Devices
+from aric_jax.learn.skills.eyes import Felt, Memory
 from aric_jax.learn.skills.setting import Setting
 from aric_jax.reward.model import Moment, truth
 from aric_jax.sim import rotations
@@ -45,7 +46,7 @@ class Play(NamedTuple):
     before: Snapshot
     stage: jax.Array
     tremor: jax.Array
-    drift: jax.Array
+    memory: Memory
     streak: jax.Array
     over: jax.Array
     key: jax.Array
@@ -69,11 +70,12 @@ Judge = Callable[[Any, Moment, jax.Array], jax.Array]
 
 
 class Episodes:
-    def __init__(self, setting: Setting, env: SkillEnv, judge: Judge):
+    def __init__(self, setting: Setting, env: SkillEnv, judge: Judge, devices: Devices = ONE):
         self._setting, self._env, self._judge, self.teacher = setting, env, judge, Teacher(env, setting.layout)
         self._start, self._see = jax.jit(jax.vmap(self._started)), jax.jit(self._see_batch)
         self._decide = jax.jit(jax.vmap(self._decided, (None, None, 0, 0, 0)))
-        self._fused = jax.jit(self._on_device)
+        self._devices = devices
+        self.fused = devices.compile(self._on_device, (WHOLE, WHOLE, WHOLE, ROWS, ROWS), COLUMNS)
 
     def _started(self, key: jax.Array) -> Play:
         setting, (dice_key, layout_key, key) = self._setting, jax.random.split(key, 3)
@@ -96,20 +98,20 @@ class Episodes:
             self._env.snapshot(state),
             zero,
             jnp.zeros(ACTIONS),
-            jnp.zeros(3),
+            setting.eyes.blank,
             zero,
             zero > 0,
             key,
         )
 
-    def _see_batch(self, painter: Painter, eyes: Any, plays: Play) -> tuple[jax.Array, jax.Array]:
-        def see(play: Play) -> tuple[jax.Array, jax.Array]:
+    def _see_batch(self, painter: Painter, eyes: Any, plays: Play) -> tuple[jax.Array, Memory]:
+        def see(play: Play) -> tuple[jax.Array, Memory]:
             now = self._env.snapshot(play.state)
             late = jax.tree.map(lambda new, old: new + play.staleness * (old - new), now, play.before)
             images = painter(late, now.hand, play.style, play.key)
-            return self._setting.percept(eyes, images, Felt(now.hand, now.angle, play.state.command), play.drift)
+            return self._setting.percept(eyes, images, Felt(now.hand, now.angle, play.state.command), play.memory)
 
-        def unless_over(play: Play) -> tuple[jax.Array, jax.Array]:
+        def unless_over(play: Play) -> tuple[jax.Array, Memory]:
             nothing = jax.tree.map(jnp.zeros_like, jax.eval_shape(see, play))
             return jax.lax.cond(play.over, lambda _: nothing, see, play)
 
@@ -119,9 +121,9 @@ class Episodes:
         env, (key, noise_key) = self._env, jax.random.split(play.key)
         moment, noise = Moment(env.snapshot(play.state), play.state.command), jax.random.normal(noise_key, (2, ACTIONS))
         shown, stage = self.teacher(driver.plan, play.stage, *moment)
-        action, percept, drift = shown, jnp.zeros(0), play.drift
+        action, percept, memory = shown, jnp.zeros(1), play.memory
         if seen is not None:
-            percept, drift = seen
+            percept, memory = seen
             policy = self._setting.head.choices(actor, percept, noise[0] * driver.exploring)
             action = driver.teacher * shown + (1 - driver.teacher) * policy.actions[0]
         tremor = 0.7 * play.tremor + 0.7 * noise[1]
@@ -137,7 +139,7 @@ class Episodes:
         over = play.over | ruined | (streak > env.task.hold_steps + _LINGER)
         row = Row(moment, state, percept, shown, action, done & ~ruined, ruined, ~play.over)
         play = play._replace(
-            before=moment.now, stage=stage, tremor=tremor, drift=drift, streak=streak, over=over, key=key
+            before=moment.now, stage=stage, tremor=tremor, memory=memory, streak=streak, over=over, key=key
         )
         return play, env.command(play.state, action), row
 
@@ -167,14 +169,15 @@ class Episodes:
         """
         plays = self._start(jax.random.split(jnp.asarray(key), len(drivers.teacher)))
         plays = plays._replace(over=jnp.arange(len(plays.over)) >= (only or len(plays.over)))
+        devices, rows = self._devices, list[Row]()
         if self._env.engine.traceable:
-            return jax.device_get(self._fused(painter, weights, judge, drivers, plays))
-        rows: list[Row] = []
-        drivers = jax.device_put(drivers)
-        while len(rows) <= self._env.task.control.steps and not np.asarray(plays.over).all():
+            return devices.gathered(self.fused(painter, weights, judge, drivers, plays))
+        drivers, plays = jax.device_put(devices.of_host((drivers, plays)))
+        while len(rows) <= self._env.task.control.steps and devices.anyone(not np.asarray(plays.over).all())[0]:
             plays, row = self._step(painter, weights, judge, drivers, plays)
             rows.append(row)
-        return jax.tree.map(lambda *leaves: np.stack(leaves), *jax.device_get(rows))
+        own = jax.tree.map(lambda *leaves: np.stack(leaves), *jax.device_get(rows))
+        return devices.gathered(devices.from_hosts(own, COLUMNS))
 
 
 def drivers(plan: Waypoints, count: int, teacher: Any = 0.0, noise: Any = 0.0, exploring: Any = False) -> Driver:

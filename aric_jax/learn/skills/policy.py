@@ -14,7 +14,7 @@ from aric_jax.formats.errors import InputError
 from aric_jax.learn.scores import EVALUATION, episode_key, wilson_interval
 from aric_jax.learn.skills.bundle import SkillBundle
 from aric_jax.learn.skills.episodes import Episodes, drivers, held_at
-from aric_jax.learn.skills.eyes import Felt
+from aric_jax.learn.skills.eyes import Felt, Memory
 from aric_jax.learn.skills.film import write_film
 from aric_jax.reward import feasibility
 from aric_jax.sim import robot_shapes
@@ -65,20 +65,20 @@ class SkillPolicy(_OnFrames):
         self._act = jax.jit(self._action)
 
     def reset(self) -> None:
-        self._drift = np.zeros(3, np.float32)
+        self._memory = self._setting.eyes.blank
 
     def act(self, seen: Observation) -> np.ndarray:
         """Returns seven numbers from -1 to 1, as `aric_jax.sim.hand` defines them."""
-        action, self._drift = jax.device_get(self._act(self._weights, *self._arrays(seen), self._drift))
+        action, self._memory = jax.device_get(self._act(self._weights, *self._arrays(seen), self._memory))
         return np.array(action)
 
     def _action(
-        self, weights: Any, rgb: jax.Array, depth: jax.Array, felt: Felt, drift: jax.Array
-    ) -> tuple[jax.Array, jax.Array]:
-        percept, drift = self._setting.percept(
-            weights["eyes"], self._setting.view.cut(rgb, depth, felt.hand), felt, drift
+        self, weights: Any, rgb: jax.Array, depth: jax.Array, felt: Felt, memory: Memory
+    ) -> tuple[jax.Array, Memory]:
+        percept, memory = self._setting.percept(
+            weights["eyes"], self._setting.view.cut(rgb, depth, felt.hand), felt, memory
         )
-        return self._setting.head.mode(weights["actor"], percept), drift
+        return self._setting.head.mode(weights["actor"], percept), memory
 
 
 class Verdict(NamedTuple):

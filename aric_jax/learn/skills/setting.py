@@ -16,15 +16,16 @@ from aric_jax.formats.asset import load_asset
 from aric_jax.formats.cell import Cell
 from aric_jax.formats.schema import Section, Vector3
 from aric_jax.learn.skills.config import SkillConfig
-from aric_jax.learn.skills.eyes import Eyes, Felt
+from aric_jax.learn.skills.eyes import Eyes, Felt, Memory
 from aric_jax.learn.skills.head import SkillHead
 from aric_jax.reward import feasibility
-from aric_jax.sim import windows
 from aric_jax.sim.cast import Cast
 from aric_jax.sim.hand import Hand
 from aric_jax.sim.windows import Images, Windows
 from aric_jax.tasks.skill_env import Command
 from aric_jax.tasks.skill_layout import SkillLayout
+
+_AHEAD = 0.005  # the detail is centred so far beyond an inserted object's tip
 
 
 class Part(Section):
@@ -74,7 +75,9 @@ class Setting:
 
     @functools.cached_property
     def view(self) -> Windows:
-        return Windows(self.cell)
+        roles = [self.cast.names.index(step.object) for step in self.config.task.skills if step.skill == "insert"]
+        reaches = [(self.parts[role].hang or 0) + self.layout.rests[role, 2] + _AHEAD for role in roles]
+        return Windows(self.cell, float(reaches[0]) if reaches else None)
 
     @functools.cached_property
     def eyes(self) -> Eyes:
@@ -84,15 +87,15 @@ class Setting:
     def head(self) -> SkillHead:
         return SkillHead(self.config.training.actor_hidden)
 
-    def percept(self, eyes: Any, images: Images, felt: Felt, drift: jax.Array) -> tuple[jax.Array, jax.Array]:
+    def percept(self, eyes: Any, images: Images, felt: Felt, memory: Memory) -> tuple[jax.Array, Memory]:
         votes = self.eyes.votes(eyes, images, felt.hand) if self.config.training.image else None
-        return self.eyes.percept(votes, felt, drift)
+        return self.eyes.percept(votes, felt, memory)
 
     def new_weights(self, key: jax.Array) -> dict[str, Any]:
         """Returns those of all that goes to the robot."""
         zeros, keys = jax.numpy.zeros, jax.random.split(key, 3)
-        images = Images(zeros((*windows.WIDE, 3)), zeros((*windows.CLOSE, 3)), zeros(windows.CLOSE))
-        eyes = self.eyes.init(keys[0])
-        percept, _ = self.percept(eyes, images, Felt(zeros(6), zeros(()), Command(zeros(6), zeros((), bool))), zeros(3))
+        images, eyes = self.view.blank(), self.eyes.init(keys[0])
+        felt = Felt(zeros(6), zeros(()), Command(zeros(6), zeros((), bool)))
+        percept, _ = self.percept(eyes, images, felt, self.eyes.blank)
         predictor = feasibility.Predictor().init(keys[1], *feasibility.inputs(self.view, images, zeros(6), zeros(())))
         return {"eyes": eyes, "actor": self.head.init(keys[2], percept), "predictor": predictor}

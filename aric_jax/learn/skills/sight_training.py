@@ -1,5 +1,6 @@
 """Trains the eyes and the feasibility predictor, on freshly drawn images of the simulation and on recorded frames."""
 
+import math
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
@@ -8,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
+from aric_jax.learn.devices import ROWS, WHOLE, Devices
 from aric_jax.learn.skills.setting import Setting
 from aric_jax.reward import feasibility
 from aric_jax.sim import robot_shapes
@@ -36,13 +38,14 @@ class Sight(NamedTuple):
 
 
 class SightTrainer:
-    def __init__(self, setting: Setting):
-        self._setting, training = setting, setting.config.training
+    def __init__(self, setting: Setting, devices: Devices):
+        self._setting, self._devices, training = setting, devices, setting.config.training
         rate = optax.warmup_cosine_decay_schedule(
             0, 6e-3, training.eye_updates // 25 + 1, training.eye_updates + 2, 5e-5
         )
         self.optimiser = optax.chain(optax.clip_by_global_norm(3), optax.adamw(rate, b2=0.99, weight_decay=0.02))
-        self._draw, self._learn = jax.jit(self._drawn), jax.jit(self._learned)
+        self._draw = devices.compile(self._drawn, (WHOLE, ROWS, ROWS, WHOLE), ROWS)
+        self._learn = devices.compile(self._learned, (WHOLE, WHOLE, ROWS, ROWS), WHOLE)
         self.recorded = jax.jit(jax.vmap(self._recorded))
 
     def _sight(
@@ -55,7 +58,7 @@ class SightTrainer:
         return self._sight(images, now, now.hand, self._setting.view.camera, _RECORDED_SLACK, feasible)
 
     def _drawn(self, painter: Painter, moments: Snapshot, feasible: jax.Array, key: jax.Array) -> Sight:
-        setting, keys = self._setting, jax.random.split(key, len(feasible))
+        setting, keys = self._setting, self._devices.own(jax.random.split(key, len(feasible) * self._devices.count))
 
         def style(key: jax.Array) -> tuple[Any, jax.Array]:
             dice = Dice(key, 128)
@@ -91,7 +94,7 @@ class SightTrainer:
 
     def _learned(self, weights: Any, state: Any, drawn: Sight, recorded: Sight | None) -> tuple[Any, Any, Any]:
         def update(carry: tuple[Any, Any], sights: Sight) -> tuple[tuple[Any, Any], Any]:
-            gradient, metrics = jax.grad(self._loss, has_aux=True)(carry[0], sights)
+            gradient, metrics = self._devices.mean(jax.grad(self._loss, has_aux=True)(carry[0], sights))
             change, state = self.optimiser.update(gradient, carry[1], carry[0])
             return (optax.apply_updates(carry[0], change), state), metrics
 
@@ -114,8 +117,9 @@ class SightTrainer:
         random: np.random.Generator,
     ) -> tuple[Any, Any, dict[str, float]]:
         """One core draws the next batches while another learns. Moments near a change of `feasible` come more often."""
-        training = self._setting.config.training
-        shown = round(training.recorded_share * training.eye_batch_size) if recorded else 0
+        training, count, painter = self._setting.config.training, self._devices.count, self._devices.put(painter, WHOLE)
+        each = training.eye_batch_size // count
+        shown = count * min(math.ceil(training.recorded_share * each), each - 1) if recorded else 0
         change = np.abs(np.diff(feasible > 0.5, axis=0, append=feasible[-1:] > 0.5)).any(axis=1)
         odds = np.cumsum(1 + np.convolve(change, np.ones(9), "same").clip(0, 1))
 
@@ -136,4 +140,4 @@ class SightTrainer:
                 coming = drawer.submit(batch) if left else coming
                 weights, state, metrics = self._learn(weights, state, *sights)
                 tallies.append(jax.device_get(metrics))
-        return weights, state, jax.tree.map(lambda *each: float(np.mean(each)), *tallies)
+        return *jax.device_get((weights, state)), jax.tree.map(lambda *each: float(np.mean(each)), *tallies)

@@ -1,6 +1,7 @@
 """The rounds in which a skill policy is learned. Nothing here touches a file or a clock, or the true success test."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple, cast
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from aric_jax.demos.retarget import USUAL_TOLERANCE, Waypoints
 from aric_jax.formats.errors import InputError
+from aric_jax.learn.devices import COLUMNS, ONE, WHOLE, Devices
 from aric_jax.learn.scores import TRAINING, WEIGHTS, episode_key
 from aric_jax.learn.skills import experience
 from aric_jax.learn.skills.episodes import Episodes, Row, drivers
@@ -32,6 +34,7 @@ from aric_jax.tasks.batch import zeros
 from aric_jax.tasks.skill_env import SkillEnv
 
 _NUDGE, _WILD = 0.005, 0.02  # of the teacher's key poses: to find their best place, and to show near misses
+_RISE_NUDGE = 3  # times as much
 _BLOCK = 512
 
 
@@ -66,15 +69,20 @@ Round = Callable[[Learning, np.random.Generator], tuple[Learning, Report]]
 
 
 class SkillTrainer:
-    def __init__(self, setting: Setting, env: SkillEnv, shown: Shown, labeller: Labeller):
+    def __init__(self, setting: Setting, env: SkillEnv, shown: Shown, labeller: Labeller, devices: Devices = ONE):
         self._setting, self._env, self._shown, self.labeller = setting, env, shown, labeller
         self._config, self._training = setting.config, setting.config.training
-        self.reward, self._sights = RewardModel(self._config.reward, env), SightTrainer(setting)
-        self.episodes = Episodes(setting, env, lambda student, _, state: self.reward.distilled(student, state)[-1] > 0)
-        self._tac = Tac(self._config.tac, setting.head, SkillCritic(self._training.critic_hidden))
-        self._truths, self._update = jax.jit(jax.vmap(functools.partial(truth, env))), jax.jit(self._updated)
+        self.reward, self._sights = RewardModel(self._config.reward, env), SightTrainer(setting, devices)
+        self.episodes, tac, self.devices = Episodes(setting, env, self.judge, devices), self._config.tac, devices
+        groups = math.gcd(tac.batch_size, tac.actor_batch_size)
+        self._tac = Tac(tac, setting.head, SkillCritic(self._training.critic_hidden), devices, groups)
+        self._truths = jax.jit(jax.vmap(functools.partial(truth, env)))
+        self._update = devices.compile(self._updated, (WHOLE, WHOLE, WHOLE, COLUMNS, COLUMNS, WHOLE, WHOLE), WHOLE)
         self.environments, self._lessons = self._training.environments, cast(Any, None)
         self._retargets = self._training.retargeting_rounds > 0
+
+    def judge(self, student: Any, _: Moment, state: jax.Array) -> jax.Array:
+        return self.reward.distilled(student, state)[-1] > 0
 
     @functools.cached_property
     def painter(self) -> Painter:
@@ -146,8 +154,10 @@ class SkillTrainer:
     def _nudged(self, learning: Learning, spreads: np.ndarray, random: np.random.Generator) -> tuple[Row, np.ndarray]:
         count = self._training.environments
         driving = drivers(learning.plan, count, 1.0, random.uniform(0, 0.4, count))
-        nudges = random.normal(size=(count, len(learning.plan.key), 3)) * spreads[:, None, None] * [1, 1, 0.4]
-        np.asarray(driving.plan.key)[..., :3] += nudges
+        nudges = random.normal(size=(count, len(learning.plan.key), 4)) * spreads[:, None, None]
+        nudges *= [1, 1, 0.4, _RISE_NUDGE]
+        np.asarray(driving.plan.key)[..., :3] += nudges[..., :3]
+        np.asarray(driving.plan.rise)[:] += nudges[..., 3]
         return self._play(learning, driving, random, draws=False), nudges
 
     def _explore(self, learning: Learning, random: np.random.Generator) -> tuple[Learning, Report]:
@@ -170,10 +180,11 @@ class SkillTrainer:
                 "replay.mp4, and check the roles' regions. Each skill must end in a straight approach."
             )
         if good.sum() > 4:
-            key = np.array(plan.key)
-            key[:, :3] += 1.5 * (nudges[good].mean(axis=0) - nudges.mean(axis=0))
+            key, shift = np.array(plan.key), 1.5 * (nudges[good].mean(axis=0) - nudges.mean(axis=0))
+            key[:, :3] += shift[:, :3]
             narrowing = nudges[good, :, :2].var(axis=0).mean(axis=1) / nudges[..., :2].var(axis=0).mean(axis=1)
-            fields: Any = {"key": key, "tolerance": (USUAL_TOLERANCE * ((narrowing - 0.2) / 0.7).clip(0.3, 1)).astype(np.float32)}
+            tolerance = np.float32(USUAL_TOLERANCE * ((narrowing - 0.2) / 0.7).clip(0.3, 1))
+            fields: Any = {"key": key, "rise": np.float32(plan.rise + shift[:, 3]), "tolerance": tolerance}
             plan = plan._replace(**fields)
         return self._pooled(learning._replace(plan=plan), _flat(rows)), Report(
             {"teacher/nudged_success": good.mean()}, int(rows.valid.sum())
@@ -181,6 +192,14 @@ class SkillTrainer:
 
     def _label(
         self, learning: Learning, random: np.random.Generator, count: int, moments: Moment | None = None
+    ) -> tuple[Learning, Report]:
+        """Only the leading host asks the labeller: a VLM is dear, and need not answer alike twice."""
+        (own,) = random.spawn(1)
+        learning, report = self._ask(learning, own, count, moments) if self.devices.leads else (learning, Report({}))
+        return learning._replace(known=self.devices.as_led(learning.known)), report
+
+    def _ask(
+        self, learning: Learning, random: np.random.Generator, count: int, moments: Moment | None
     ) -> tuple[Learning, Report]:
         """Labels the moments that matter: where the model is unsure, where it pays, and where the fingers act."""
         moments = picked(learning.pool, np.s_[: learning.pooled]) if moments is None else moments
@@ -235,11 +254,7 @@ class SkillTrainer:
 
     def _with_demonstrations(self, learning: Learning) -> Learning:
         """A recorded frame takes the critics' state, and so its reward, from the aligned replay."""
-        setting = self._setting
-
-        @jax.jit
-        def perceive(eyes: Any, images: Images, felt: Felt, drift: jax.Array) -> tuple[jax.Array, jax.Array]:
-            return setting.percept(eyes, images, felt, drift)
+        setting, perceive = self._setting, jax.jit(self._setting.percept)
 
         @jax.jit
         def draw(painter: Painter, moments: Moment, key: jax.Array) -> Images:
@@ -247,9 +262,9 @@ class SkillTrainer:
             return each_scene(lambda now: painter(now, now.hand, style, key), moments.now)
 
         def steps(images: Images, felt: Felt, actions: np.ndarray, aligned: Moment | None) -> Steps:
-            percepts, drift, count = [], np.zeros(3, np.float32), len(actions)
+            percepts, memory, count = [], setting.eyes.blank, len(actions)
             for index in range(count):
-                percept, drift = jax.device_get(perceive(learning.sight["eyes"], *picked((images, felt), index), drift))
+                percept, memory = perceive(learning.sight["eyes"], *picked((images, felt), index), memory)
                 percepts.append(percept)
             truths = (
                 in_batches(self._truths, aligned, _BLOCK)
@@ -309,8 +324,10 @@ class SkillTrainer:
         share = training.recorded_share if self._retargets else 0.5 * bool(training.recorded_share)
         rows = store.draw(store.steps.continues, share, (training.updates_per_round, size), random)
         shown = store.draw(store.steps.clonable, share, (training.updates_per_round, 2 * size), random)
-        key = jax.random.key(random.integers(2**31))
-        agent, metrics = self._update(learning.agent, store.steps, rewards, rows, shown, np.float32(improvement), key)
+        key = random.integers(2**32, size=2, dtype=np.uint32)
+        agent, metrics = jax.device_get(
+            self._update(learning.agent, store.steps, rewards, rows, shown, np.float32(improvement), key)
+        )
         return learning._replace(agent=agent), {
             f"learner/{name}": float(value) for name, value in metrics._asdict().items()
         }

@@ -2,7 +2,6 @@
 
 import dataclasses
 import logging
-import math
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -16,18 +15,18 @@ from aric_jax.demos.scene import Scene, load_scene
 from aric_jax.formats.asset import copy_asset
 from aric_jax.formats.cell import load_cell
 from aric_jax.formats.errors import InputError
-from aric_jax.formats.files import PathLike, absolute, write_text
+from aric_jax.formats.files import PathLike, write_text
 from aric_jax.formats.pages import chart, write_page
 from aric_jax.formats.schema import read_document, to_json, to_yaml
 from aric_jax.formats.vlm import Vlm
-from aric_jax.learn import workdir
+from aric_jax.learn import buckets, sizing, workdir
 from aric_jax.learn.checkpoints import Checkpoints
-from aric_jax.learn.compile_cache import enable_compile_cache
+from aric_jax.learn.devices import ONE, Devices
 from aric_jax.learn.interrupts import signals_held
 from aric_jax.learn.skills import bundle
 from aric_jax.learn.skills.bundle import Progress, Run, Validation
 from aric_jax.learn.skills.config import SkillConfig, load_skill_config
-from aric_jax.learn.skills.episodes import drivers
+from aric_jax.learn.skills.episodes import Episodes, drivers
 from aric_jax.learn.skills.film import write_film
 from aric_jax.learn.skills.setting import Setting, parts_of
 from aric_jax.learn.skills.shown import Shown
@@ -45,9 +44,10 @@ _log = logging.getLogger(__name__)
 
 @dataclasses.dataclass(frozen=True)
 class SkillSummary:
-    workdir: Path
-    report: Path
+    workdir: Path | str
+    report: Path | str
     physics: str
+    devices: int
     wall_seconds: float
     env_steps: int
     updates: int
@@ -79,7 +79,7 @@ def _run_of(config: PathLike, scene: Scene, cell: PathLike | None, overrides: Ma
     return Run(config=settings, cell=place, parts=parts_of(scene))
 
 
-def _labeller(config: SkillConfig, env: SkillEnv, shown: Shown, vlm: Vlm | None) -> Labeller:
+def _labeller(config: SkillConfig, env: SkillEnv, shown: Shown, vlm: Vlm | None, asks: bool) -> Labeller:
     if config.labeller.kind == "geometric":
         return GeometricLabeller(env.task, env.hand, env.cast)
     if vlm is None and not (config.vlm and config.vlm.url):
@@ -88,6 +88,8 @@ def _labeller(config: SkillConfig, env: SkillEnv, shown: Shown, vlm: Vlm | None)
         )
     assert config.vlm
     labeller = VlmLabeller(config.labeller, vlm or CachedVlm(RemoteVlm(config.vlm)), env.task, env.hand, env.cast)
+    if not asks:
+        return labeller
     _log.info("Checking the %s on frames of the replayed demonstrations", labeller.name)
     _log.info("It is right of %.0f%% of them.", 100 * labeller.check(shown.known_answers()))
     if labeller.affordable < 64:
@@ -97,28 +99,29 @@ def _labeller(config: SkillConfig, env: SkillEnv, shown: Shown, vlm: Vlm | None)
 
 def train_skills(
     config: PathLike,
-    folder: PathLike,
+    folder: Path,
     scene: PathLike,
     cell: PathLike | None,
-    max_seconds: float | None,
     physics: str,
     overrides: Mapping[str, Any],
     started: float,
+    deadline: float,
     vlm: Vlm | None,
+    devices: Devices = ONE,
 ) -> SkillSummary:
     """`aric_jax.train` documents the arguments."""
-    enable_compile_cache()
-    built, folder, deadline = load_scene(scene), absolute(folder), started + (max_seconds or math.inf)
-    run = _run_of(config, built, cell, overrides)
+    run = _run_of(config, built := load_scene(scene), cell, overrides)
+    earlier = read_document(Run, folder / bundle.RUN).config if (folder / bundle.RUN).is_file() else None
+    sized = sizing.sized(run.config, sizing.SKILLS, config, overrides, devices.count, earlier)
+    run = run.model_copy(update={"config": sized})
     setting = run.setting(built.path)
     env, shown = SkillEnv(run.config.task, run.cell, setting.cast, physics), Shown(built, setting)
-    trainer = SkillTrainer(setting, env, shown, _labeller(run.config, env, shown, vlm))
+    trainer = SkillTrainer(setting, env, shown, _labeller(run.config, env, shown, vlm, devices.leads), devices)
     with (
-        workdir.locked(folder),
         signals_held() as interrupted,
+        workdir.claimed(folder, devices, lambda: _prepare(folder, run, setting)),
         Checkpoints(folder / "checkpoints", Progress) as checkpoints,
     ):
-        _claim(folder, run, setting)
         learning, progress = trainer.fresh(), Progress(labeller=trainer.labeller.name)
         kept = learning.weights
         if restored := checkpoints.restore(learning=learning, policy=kept):
@@ -132,8 +135,12 @@ def train_skills(
         )
         schedule = trainer.schedule()
         with (
-            SummaryWriter(str(folder / "tensorboard"), purge_step=progress.rounds + 1) as writer,
-            tqdm(total=len(schedule), initial=progress.rounds, unit=" rounds", mininterval=1) as bar,
+            SummaryWriter(
+                str(folder / "tensorboard"), purge_step=progress.rounds + 1, write_to_disk=devices.leads
+            ) as writer,
+            tqdm(
+                total=len(schedule), initial=progress.rounds, unit=" rounds", mininterval=1, disable=not devices.leads
+            ) as bar,
         ):
             for number, (name, take) in list(enumerate(schedule, start=1))[progress.rounds :]:
                 bar.set_description(name.capitalize() if name.islower() else name)
@@ -150,12 +157,11 @@ def train_skills(
                     writer.add_scalar(key, value, number)
                 bar.update()
                 coming = took.get(schedule[number % len(schedule)][0], _FIRST_GUESS)
-                stop = (
-                    interrupted.is_set()
-                    or time.time() + coming + _CLOSING_SECONDS > deadline
-                    or number == len(schedule)
+                stop, due = devices.anyone(
+                    interrupted.is_set() or time.time() + coming + _CLOSING_SECONDS > deadline,
+                    time.time() - saved > run.config.training.checkpoint_seconds or number == len(schedule),
                 )
-                if stop or time.time() - saved > run.config.training.checkpoint_seconds:
+                if stop or due:
                     checkpoints.save(learning, kept, progress)
                     saved = time.time()
                 if stop:
@@ -163,18 +169,21 @@ def train_skills(
         finished = progress.rounds == len(schedule)
         if (
             finished
+            and devices.leads
             and not interrupted.is_set()
             and time.time() + _FILM_SECONDS < deadline
             and not (folder / _ROLLOUTS).exists()
         ):
-            _film(trainer, env, learning, kept, folder)
-        _write_report(folder, run, progress, env.engine.name, len(schedule))
+            _film(trainer, setting, env, learning, kept, folder)
+        if devices.leads:
+            _write_report(folder, run, progress, env.engine.name, len(schedule))
     if progress.rl_improved is False:
         _log.info("RL did not improve on the cloned policy, which is the one that is kept.")
     return SkillSummary(
-        folder,
-        folder / "report.html",
+        buckets.origin(folder),
+        buckets.origin(folder / "report.html"),
         env.engine.name,
+        devices.count,
         time.time() - started,
         progress.env_steps,
         progress.updates,
@@ -186,14 +195,14 @@ def train_skills(
     )
 
 
-def _claim(folder: Path, run: Run, setting: Setting) -> None:
+def _prepare(folder: Path, run: Run, setting: Setting) -> None:
     if (folder / bundle.RUN).is_file():
         workdir.check_same(
             folder, *(each.model_dump(mode="json") for each in (read_document(Run, folder / bundle.RUN), run))
         )
         return
     if (folder / workdir.MARKER).exists():
-        raise InputError(f"--workdir={folder} holds a run of a pushing task. Choose a new workdir.")
+        raise InputError(f"--workdir={buckets.origin(folder)} holds a run of a pushing task. Choose a new workdir.")
     for index, asset in enumerate(setting.cast.wholes):
         copy_asset(asset, folder / "objects" / str(index))
     write_text(folder / bundle.RUN, to_json(run))
@@ -215,11 +224,12 @@ def _advanced(progress: Progress, report: Report, after_rl: bool, seconds: float
     )
 
 
-def _film(trainer: SkillTrainer, env: SkillEnv, learning: Learning, weights: Any, folder: Path) -> None:
+def _film(
+    trainer: SkillTrainer, setting: Setting, env: SkillEnv, learning: Learning, weights: Any, folder: Path
+) -> None:
     driving = drivers(learning.plan, trainer.environments)
-    rows = trainer.episodes.play(
-        trainer.painter, weights, learning.known.student, driving, np.zeros(2, np.uint32), only=4
-    )
+    alone = trainer.episodes if trainer.devices.count == 1 else Episodes(setting, env, trainer.judge)
+    rows = alone.play(trainer.painter, weights, learning.known.student, driving, np.zeros(2, np.uint32), only=4)
     write_film(env, rows, folder / _ROLLOUTS)
 
 

@@ -7,3 +7,5 @@ task:
   skills:
     - {skill: pick, object: pen}
     - {skill: insert, object: pen, target: holder}
+training:
+  eye_updates: 4500   # the pen has 5 mm of clearance

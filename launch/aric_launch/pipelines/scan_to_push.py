@@ -1,6 +1,7 @@
 """The whole ARIC pipeline in the virtual cell."""
 
 import shutil
+from pathlib import Path
 from typing import Any
 
 from aric_jax.formats.files import PathLike
@@ -21,7 +22,8 @@ def scan_to_push(out: PathLike | None = None, episodes: int = 20) -> dict[str, A
         return [each["path"].name for each in result.objects]
 
     def trained() -> str:
-        return train("push_to_goal", folder / "run", [folder / "scan" / name for name in done["scan"]]).workdir.name
+        objects = [folder / "scan" / name for name in done["scan"]]
+        return Path(train("push_to_goal", folder / "run", objects).workdir).name
 
     def deployed() -> dict[str, Any]:
         shutil.rmtree(folder / "cell", ignore_errors=True)

@@ -1,6 +1,7 @@
 """The whole PRISM pipeline in the virtual cell."""
 
 import shutil
+from pathlib import Path
 from typing import Any
 
 from aric_jax.formats.files import PathLike
@@ -25,7 +26,7 @@ def show_to_skill(out: PathLike | None = None, task: str = "stack_cans", episode
         {
             "record": lambda: record("virtual", task, 5, demos).episodes,
             "scene": lambda: build_scene(demos, task, scene, overwrite=True).replayed,
-            "train": lambda: train(task, run, scene=scene).workdir.name,
+            "train": lambda: Path(train(task, run, scene=scene).workdir).name,
             "export": lambda: export(run, policy, overwrite=True).name,
             "deploy": deployed,
         }

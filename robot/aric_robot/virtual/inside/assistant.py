@@ -20,7 +20,6 @@ from aric_robot.virtual.inside.cameras import Cameras
 from aric_robot.virtual.inside.controller import Controller
 from aric_robot.virtual.inside.model import TOOL, Thing, fine_parts, make_model
 from aric_robot.virtual.inside.truth import DELAY, MASS_SCALE
-from aric_robot.virtual.raytracer import Solid
 
 if TYPE_CHECKING:
     from aric_robot.virtual.inside.referee import Referee, Start
@@ -112,7 +111,6 @@ class Assistant:
             things[-1] = things[-1]._replace(cap=cap)
         parts = [self._parts[thing.asset.path] for thing in things]
         model = await asyncio.to_thread(make_model, world.cell, things, parts, table_friction)
-        await asyncio.to_thread(list, map(self._cameras.solid, things))
         poses = {name: world.cell.world_from_table @ pose for name, (_, pose) in placed.items()}
         world.rebuild(model, things, poses)
         self._cameras.delay = random.uniform(*DELAY)
@@ -208,7 +206,8 @@ class Assistant:
         uv = np.array([[0, 1], [1, 1], [1, 0], [0, 0]], float)
         faces = np.array([[0, 1, 2], [0, 2, 3]])
         texture = np.repeat(25 + (picture[..., None] * 0.8).astype(np.uint8), 3, axis=2)
-        solid = Solid(TexturedMesh(_PRINT_SCALE * (outline - outline.mean(axis=0)), faces, uv[faces], texture), 0.02)
+        sheet = TexturedMesh(_PRINT_SCALE * (outline - outline.mean(axis=0)), faces, uv[faces], texture)
+        solid = self._cameras.darkroom.solid(sheet, 0.02)
         if self._cameras.cameras[camera].mount == "fixed":
             # Its edge is pinched between the fingertips, so its back faces along x.
             pinched = transforms.rigid(position=(0.008, 0, world.cell.robot.hand_length + 0.09))

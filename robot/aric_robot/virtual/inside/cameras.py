@@ -1,6 +1,5 @@
 """The cell's cameras: delayed, blurred and noisy pictures of its true state."""
 
-import functools
 from pathlib import Path
 
 import numpy as np
@@ -8,39 +7,32 @@ import numpy as np
 from aric_jax.formats import transforms
 from aric_jax.sim.robot_model import robot_meshes
 from aric_robot.drivers.interfaces import Lens
+from aric_robot.virtual.inside.darkroom import Darkroom, Scenery
 from aric_robot.virtual.inside.model import Thing
 from aric_robot.virtual.inside.truth import COMMAND_DELAY, DELAY
 from aric_robot.virtual.inside.world import World
-from aric_robot.virtual.raytracer import RayTracer, Solid, patterned_floor
-from aric_robot.virtual.sensor import LIGHT, Sensor
-
-Scenery = list[tuple[Solid, np.ndarray]]
 
 
 class Cameras:
     def __init__(self, world: World):
         self._world, self.cameras = world, dict(world.cell.cameras)
         self.delay, self.frozen = float(np.mean(DELAY)), False
-        self.props: dict[str, tuple[Solid, str, np.ndarray]] = {}
+        self.props: dict[str, tuple[int, str, np.ndarray]] = {}
         """What is seen but not simulated, each with a body and its pose on that."""
         self._random = np.random.default_rng(world.cell.virtual.seed)
-        self._floor = patterned_floor(world.cell.virtual.seed)
-        self._tracer, self._sensor = functools.cache(self._make_tracer), Sensor(self._random)
+        self.darkroom = Darkroom(world.cell.virtual.seed)
         self._last: dict[str, tuple[list[float], bytes]] = {}
-        self._solids: dict[Path, Solid] = {}
-        self._robot = {name: Solid(mesh, 0.3) for name, mesh in robot_meshes(world.cell).items()}
+        self._solids: dict[Path, int] = {}
+        self._robot = {name: self.darkroom.solid(mesh, 0.3) for name, mesh in robot_meshes(world.cell).items()}
 
     def lens(self, name: str) -> Lens:
         return Lens(self.cameras[name].lens, self.cameras[name].distortion)
 
-    def _make_tracer(self, name: str) -> RayTracer:
-        return RayTracer(self.lens(name), self._floor, LIGHT)
-
-    def solid(self, thing: Thing) -> Solid:
+    def solid(self, thing: Thing) -> int:
         asset = thing.asset
         if asset.path not in self._solids:
             vertices = transforms.apply(transforms.inverse(asset.collision.asset_from_body), asset.visual.vertices)
-            self._solids[asset.path] = Solid(asset.visual._replace(vertices=vertices))
+            self._solids[asset.path] = self.darkroom.solid(asset.visual._replace(vertices=vertices))
         return self._solids[asset.path]
 
     def true_pose(self, name: str) -> np.ndarray:
@@ -66,10 +58,7 @@ class Cameras:
     def expose(self, name: str, time: float, camera: np.ndarray, scenery: Scenery) -> tuple[list[float], bytes]:
         if self.frozen and name in self._last:
             return self._last[name]
-        picture = self._tracer(name)(camera, scenery)
-        height, width = picture.depth.shape
-        data = self._sensor.rgb(picture).tobytes()
-        if self.cameras[name].depth:
-            data += self._sensor.millimetres(picture).tobytes()
-        self._last[name] = [time + 1e-6 * self._random.random(), height, width], data
+        lens = self.lens(name)
+        data = self.darkroom.expose(lens, camera, scenery, bool(self.cameras[name].depth))
+        self._last[name] = [time + 1e-6 * self._random.random(), lens.intrinsics.h, lens.intrinsics.w], data
         return self._last[name]

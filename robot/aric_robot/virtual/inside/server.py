@@ -14,7 +14,6 @@ from collections import deque
 from pathlib import Path
 from typing import Any, TextIO
 
-import cv2
 import numpy as np
 
 from aric_jax.formats import transforms
@@ -244,7 +243,6 @@ def _main(path: str) -> None:
     news = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
     os.environ["JAX_PLATFORMS"] = "cpu"
-    cv2.setNumThreads(1)
     sys.setswitchinterval(0.001)
     staging = Staging.model_validate_json(sys.stdin.readline())
     threading.Thread(target=_end_with_parent, daemon=True).start()

@@ -68,5 +68,5 @@ py_binary(
         main = "tests/__main__.py",
         deps = [":aric_launch"],
     )
-    for area in ["assets", "benchmarks", "formats", "launch", "learn", "perception", "robot", "sim", "sysid", "tasks"]
+    for area in ["assets", "benchmarks", "demos", "formats", "launch", "learn", "perception", "reward", "robot", "sim", "sysid", "tasks"]
 ]

@@ -57,6 +57,12 @@ class Pretrained(NamedTuple):
     params: Any
 
 
+def untrained(side: int, layers: int) -> Pretrained:
+    """Returns the small model with random weights, for timing it where there is no network."""
+    network = Dino(width=384, heads=6, patch=14, layers=layers)
+    return Pretrained(network, jax.jit(network.init)(jax.random.key(0), np.zeros((1, side, side, 3), np.uint8)))
+
+
 def _bicubic(old: int, new: int) -> np.ndarray:
     """Returns the (new, old) matrix of PyTorch's resampling, which differs from JAX's."""
     places = (np.arange(new) + 0.5) * old / new - 0.5

@@ -124,10 +124,10 @@ class Knowledge(NamedTuple):
 
 
 class RewardModel:
-    def __init__(self, config: RewardConfig, env: SkillEnv):
+    def __init__(self, config: RewardConfig, env: SkillEnv, encoder: dino.Pretrained | None = None):
         self._config, self._env, outputs = config, env, len(env.task.skills) + 1
         self._head, self._student = _Head(outputs), _Student(outputs)
-        self._dino = dino.load(config.encoder, config.side, config.layers)
+        self._dino = encoder or dino.load(config.encoder, config.side, config.layers)
         self._framings = [
             views.framing(env.task, env.hand, env.cast, env.task.skills[index]) for index in env.task.goals
         ]
@@ -165,7 +165,7 @@ class RewardModel:
         def one_batch(some: Moment) -> tuple[Any, ...]:
             return self._tokens(some.now) @ basis[1:] - basis[0], *self._describe(some)
 
-        return in_batches(one_batch, moments, _BATCH)
+        return in_batches(one_batch, moments, _BATCH if jax.default_backend() == "cpu" else 8 * _BATCH)
 
     def blank(self, example: Moment, capacity: int) -> Knowledge:
         patches = len(self._framings) * len(views.USUAL) * (self._config.side // self._dino.network.patch) ** 2

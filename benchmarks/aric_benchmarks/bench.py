@@ -52,10 +52,12 @@ class Bench:
     def objects_flag(self, ycb: Sequence[str] = YCB_FOUR, built_in: Sequence[str] = BUILT_IN_FOUR) -> str:
         return "--objects=" + ",".join(str(asset.path) for asset in self.assets(ycb, built_in))
 
+    def row_path(self, name: str) -> Path:
+        return self.out / "rows" / ("ycb" if self.data else "built_in") / f"{name}.json"
+
     def row(self, name: str, measure: Callable[[], Any]) -> Any:
         """Measures one row, unless an earlier run in this folder did."""
-        path = self.out / "rows" / ("ycb" if self.data else "built_in") / f"{name}.json"
-        if not path.exists():
+        if not (path := self.row_path(name)).exists():
             _log.info("Measuring %s", name)
             write_text(path, json.dumps(measure()))
         return json.loads(path.read_text())
@@ -76,6 +78,11 @@ def open_bench(data: PathLike | None, out: PathLike | None) -> Iterator[Bench]:
         yield Bench(absolute(data) if data else None, absolute(out or scratch))
 
 
+def megabytes(usage: Any) -> int:
+    """Returns the peak memory in a process's resource usage."""
+    return round(usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
+
+
 def run_aric(*arguments: object, cache: Path | None = None) -> dict[str, Any]:
     """Runs a command as a user would, by default with nothing compiled. Adds its memory and processor time."""
     with tempfile.TemporaryDirectory() as empty, tempfile.TemporaryFile("w+") as output:
@@ -90,6 +97,6 @@ def run_aric(*arguments: object, cache: Path | None = None) -> dict[str, Any]:
             raise InputError(f"`aric {arguments[0]}` failed; its message is above.")
         output.seek(0)
         return json.load(output) | {
-            "peak_megabytes": round(usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)),
+            "peak_megabytes": megabytes(usage),
             "processor_seconds": round(usage.ru_utime + usage.ru_stime),
         }

@@ -24,6 +24,7 @@ _STOCK_PUSHES = 32
 _HULL_VERTICES = 32
 _STOCK_TIMESTEP = 0.02
 _STOCK_SETTLE_SECONDS = 0.2
+STOCK_STEPS = round((plain_scene.PUSH_SECONDS + _STOCK_SETTLE_SECONDS) / _STOCK_TIMESTEP)
 _STOCK_CONTACTS = 12  # for each object
 # Stock MJX compiles a collider for every pair of parts, so the three with which it is compared have few.
 _CLUTTER = {
@@ -71,8 +72,8 @@ def _ours(env: PushEnv, push: Callable[[Stroke], Any], stroke: Stroke) -> dict[s
 def _race(env: PushEnv, push: Callable[[Stroke], Any], stroke: Stroke) -> dict[str, Any]:
     """Takes strokes whose scenes all hold the same objects."""
     reference = plain_scene.reference_poses(env.assets, rod_of(env), stroke.objects)
-    stock_push = _stock_push([env.assets[index] for index in np.asarray(stroke.objects.asset[0])], rod_of(env))
-    stock, ours = _timed(lambda: stock_push(stroke.objects), reference), _timed(lambda: push(stroke).pose, reference)
+    theirs = stock_push([env.assets[index] for index in np.asarray(stroke.objects.asset[0])], rod_of(env))
+    stock, ours = _timed(lambda: theirs(stroke.objects), reference), _timed(lambda: push(stroke).pose, reference)
     return {"speedup": ours["pushes_per_second"] / stock["pushes_per_second"], "ours": ours, "stock": stock}
 
 
@@ -89,7 +90,7 @@ def _timed(push: Callable[[], jax.Array], reference: np.ndarray) -> dict[str, fl
     }
 
 
-def _stock_push(assets: Sequence[Asset], rod: Rod) -> Callable[[Objects], jax.Array]:
+def stock_push(assets: Sequence[Asset], rod: Rod) -> Callable[[Objects], jax.Array]:
     """Stock MJX as its manual advises: small hulls, few solver iterations, and a cap on contacts."""
     spec = plain_scene.plain_spec(assets, rod, _STOCK_TIMESTEP, _HULL_VERTICES)
     spec.option.iterations, spec.option.ls_iterations, spec.option.tolerance = 8, 8, 1e-8
@@ -110,7 +111,6 @@ def _stock_push(assets: Sequence[Asset], rod: Rod) -> Callable[[Objects], jax.Ar
 
         speed = plain_scene.PUSH_LENGTH / plain_scene.PUSH_SECONDS
         start = blank.qpos.at[1:].set(objects.pose.ravel()), blank.qvel.at[0].set(speed), blank.qacc_warmstart
-        steps = pushing_steps + round(_STOCK_SETTLE_SECONDS / _STOCK_TIMESTEP)
-        return jax.lax.fori_loop(0, steps, step, start)[0][1:].reshape(-1, 7)
+        return jax.lax.fori_loop(0, STOCK_STEPS, step, start)[0][1:].reshape(-1, 7)
 
     return jax.jit(functools.partial(each_scene, one))

@@ -35,7 +35,7 @@ ABLATIONS = {
     "no_co_training": (5, ("recorded_share=0",)),
 }
 
-_SIMULATED, _IN_CELL = 256, 40
+_SIMULATED, _IN_CELL, _ABLATED_IN_CELL = 256, 40, 20
 
 
 def run(bench: Bench) -> dict[str, Any]:
@@ -92,7 +92,8 @@ def trained(bench: Bench, task: str, name: str, *flags: str, shown: int = 5) -> 
 def in_cell(bench: Bench, name: str, predictor: bool = True) -> dict[str, Any]:
     def deploy() -> dict[str, Any]:
         shutil.rmtree(out := bench.out / "deployed" / f"{name}-{predictor}", ignore_errors=True)
-        flags = f"--episodes={_IN_CELL}", f"--out={out}", f"--predictor={predictor}"
+        episodes = _IN_CELL if predictor and name not in ABLATIONS else _ABLATED_IN_CELL
+        flags = f"--episodes={episodes}", f"--out={out}", f"--predictor={predictor}"
         return run_aric("deploy", f"--policy={workdir(bench, name)}", "--cell=virtual", *flags)
 
     return bench.row(f"prism-cell-{name}-{predictor}", deploy)

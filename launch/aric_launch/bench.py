@@ -3,7 +3,7 @@
 Example: aric bench throughput --data=data
 
 Benchmarks: import, success, tasks, learning, throughput, mjx, pushes, deploy, reconstruction, registration, scan,
-pose, replay, prism. docs/benchmarks.md gives their methods.
+pose, replay, prism, gpu. docs/benchmarks.md gives their methods.
 """
 
 import importlib
@@ -30,6 +30,7 @@ _MODULES = {
     "pose": "poses",
     "replay": "replay",
     "prism": "prism",
+    "gpu": "gpu",
 }
 
 

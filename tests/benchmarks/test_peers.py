@@ -7,7 +7,7 @@ import pytest
 
 from aric_benchmarks import plain_scene, sac_peers
 from aric_benchmarks.bench import open_bench
-from aric_benchmarks.mjx import _stock_push
+from aric_benchmarks.mjx import stock_push
 from aric_benchmarks.scripted import ScriptedHead
 from aric_benchmarks.workload import make_workload, median_error, push_env
 from aric_jax.learn.rollout import Rollout
@@ -18,7 +18,7 @@ from aric_jax.learn.scores import EVALUATION, score
 def test_stock_mjx_pushes_as_c_mujoco_does(env):
     objects = make_workload(push_env(env.assets, "native"), 30).plans.stroke.objects
     bricks = plain_scene.select(objects, objects.asset[:, 0] == 0)
-    poses = np.asarray(_stock_push(env.assets[:1], env.pushing.pusher)(bricks))
+    poses = np.asarray(stock_push(env.assets[:1], env.pushing.pusher)(bricks))
     assert median_error(poses, plain_scene.reference_poses(env.assets, env.pushing.pusher, bricks)) < 0.01
 
 

@@ -92,7 +92,8 @@ def test_a_run_on_two_hosts_ends_when_one_dies_and_resumes_on_one_device(aric, t
         second.kill()
         assert first.wait(120) != 0
     said = (tmp_path / "0.err").read_text()
-    assert "lost contact with another process" in said and "Traceback" not in said
+    # One that is waiting for the other's checkpoint is ended by JAX itself.
+    assert ("lost contact with another process" in said or "another task died" in said) and "Traceback" not in said
     assert "Training" in said and "Training" not in (tmp_path / "1.err").read_text()
     resumed = aric(*flags, "--max_seconds=1")
     assert resumed["devices"] == 1 and resumed["env_steps"] > resumed["resumed_from_step"] > 0

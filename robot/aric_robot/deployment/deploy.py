@@ -17,6 +17,7 @@ from aric_jax.learn.config import with_code
 from aric_jax.learn.policy import Policy
 from aric_jax.learn.scores import wilson_interval
 from aric_jax.learn.skills import bundle as skill_bundle
+from aric_jax.learn import buckets
 from aric_jax.learn.workdir import read_policy
 from aric_jax.tasks.custom import CustomTask, TaskFile
 from aric_jax.tasks.env import EnvConfig
@@ -96,17 +97,17 @@ def deploy(
     if not 0 < episodes <= MAX_EPISODES or seed < 0:
         raise InputError(f"--episodes must be from 1 to {MAX_EPISODES:,}, and --seed must not be negative.")
     enable_compile_cache()
-    is_skill = skill_bundle.is_skill_policy(absolute(policy))
+    is_skill = skill_bundle.is_skill_policy(folder := buckets.local(policy))
     settings, log = load_cell(cell, scene=is_skill), Log(new_folder(out, "deploy"))
     if not (rehearse or settings.robot.address == "virtual") and (objects or others or tool):
         raise InputError("--objects, --others and --tool say what a virtual cell has at hand, and this cell is real.")
     if is_skill:
         if others or any(each is not None for each in (object, goal, config, tool)):
             raise InputError("--object, --goal, --others, --config and --tool are for push policies.")
-        trained = skill_bundle.read_policy(absolute(policy))
+        trained = skill_bundle.read_policy(folder)
         return deploy_skills(trained, cell, log, episodes, seed, dry_run, rehearse, objects, predictor, operator)
     Envelope(settings).check_hand_is_known()
-    bundle = _bundle(policy, config)
+    bundle = _bundle(folder, config)
     check_fit(bundle, settings)
     bundle = dataclasses.replace(bundle, setup=bundle.setup._replace(cell=settings))
     wishes = _wishes(bundle, object, goal)
@@ -125,8 +126,8 @@ def deploy(
         return session.finish(dry_run)
 
 
-def _bundle(policy: PathLike, config: PathLike | None) -> Bundle:
-    bundle = read_policy(absolute(policy))
+def _bundle(folder: Path, config: PathLike | None) -> Bundle:
+    bundle = read_policy(folder)
     if config is not None:
         return dataclasses.replace(bundle, config=with_code(bundle.config, TaskFile(absolute(config))))
     if isinstance(bundle.config.task, CustomTask):

@@ -74,3 +74,8 @@ def test_a_bundle_of_format_1_still_pushes_well(tmp_path):
     """The stored folder was written by version 0.1.0. Never write it again: migrate instead."""
     bundle = shutil.copytree(STORED / "bundle-1", tmp_path / "bundle")
     assert evaluate(bundle, episodes=128).success_rate > 0.95
+
+
+def test_a_skill_bundle_of_format_1_still_lifts_its_bottle():
+    """Written by version 0.3.0, and like the one above never again."""
+    assert evaluate(STORED / "skills-1", episodes=16).success_rate > 0.85

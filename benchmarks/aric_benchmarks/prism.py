@@ -1,6 +1,7 @@
 """`aric bench prism`: skill policies from five demonstrations, in simulation and in the virtual cell, and ablations."""
 
 import functools
+import json
 import shutil
 import time
 from pathlib import Path
@@ -35,7 +36,7 @@ ABLATIONS = {
     "no_co_training": (5, ("recorded_share=0",)),
 }
 
-_SIMULATED, _IN_CELL, _ABLATED_IN_CELL = 256, 40, 20
+_SIMULATED, _IN_CELL = 256, 40
 
 
 def run(bench: Bench) -> dict[str, Any]:
@@ -89,11 +90,18 @@ def trained(bench: Bench, task: str, name: str, *flags: str, shown: int = 5) -> 
     }
 
 
+def _episodes(bench: Bench, name: str, predictor: bool) -> int:
+    """The cell runs in real time. An ablation gets half as many, or a quarter if it mostly fails in simulation."""
+    if predictor and name not in ABLATIONS:
+        return _IN_CELL
+    simulated = json.loads(bench.row_path(f"prism-eval-{name}").read_text())
+    return _IN_CELL // (2 if simulated["success_rate"] >= 0.5 else 4)
+
+
 def in_cell(bench: Bench, name: str, predictor: bool = True) -> dict[str, Any]:
     def deploy() -> dict[str, Any]:
         shutil.rmtree(out := bench.out / "deployed" / f"{name}-{predictor}", ignore_errors=True)
-        episodes = _IN_CELL if predictor and name not in ABLATIONS else _ABLATED_IN_CELL
-        flags = f"--episodes={episodes}", f"--out={out}", f"--predictor={predictor}"
+        flags = f"--episodes={_episodes(bench, name, predictor)}", f"--out={out}", f"--predictor={predictor}"
         return run_aric("deploy", f"--policy={workdir(bench, name)}", "--cell=virtual", *flags)
 
     return bench.row(f"prism-cell-{name}-{predictor}", deploy)

@@ -65,7 +65,7 @@ def _rates(said: np.ndarray, true: np.ndarray) -> dict[str, float]:
 def agreement(folder: Path, scene: Path) -> dict[str, Any]:
     run = _Run(folder, scene)
     moments, true = run.balanced(_STATES)
-    model, distilled = run.trainer.reward.logits(run.learning.known, moments)
+    model, distilled = run.trainer.judging.reward.logits(run.learning.known, moments)
     said = {
         "labeller": is_done(run.labeller, run.env.task, moments.now),
         "model": model[:, -1] > 0,

@@ -28,9 +28,10 @@ from aric_jax.learn.skills.bundle import Progress, Run, Validation
 from aric_jax.learn.skills.config import SkillConfig, load_skill_config
 from aric_jax.learn.skills.episodes import Episodes, drivers
 from aric_jax.learn.skills.film import write_film
+from aric_jax.learn.skills.learning import Learning, Report
 from aric_jax.learn.skills.setting import Setting, parts_of
 from aric_jax.learn.skills.shown import Shown
-from aric_jax.learn.skills.trainer import Learning, Report, SkillTrainer
+from aric_jax.learn.skills.trainer import SkillTrainer
 from aric_jax.reward.labeller import GeometricLabeller, Labeller
 from aric_jax.reward.vlm_client import CachedVlm, RemoteVlm
 from aric_jax.reward.vlm_labeller import VlmLabeller
@@ -122,7 +123,7 @@ def train_skills(
         workdir.claimed(folder, devices, lambda: _prepare(folder, run, setting)),
         Checkpoints(folder / "checkpoints", Progress) as checkpoints,
     ):
-        learning, progress = trainer.fresh(), Progress(labeller=trainer.labeller.name)
+        learning, progress = trainer.fresh(), Progress(labeller=trainer.judging.labeller.name)
         kept = learning.weights
         if restored := checkpoints.restore(learning=learning, policy=kept):
             learning, kept, progress = restored[0]["learning"], restored[0]["policy"], restored[1]
@@ -228,7 +229,7 @@ def _film(
     trainer: SkillTrainer, setting: Setting, env: SkillEnv, learning: Learning, weights: Any, folder: Path
 ) -> None:
     driving = drivers(learning.plan, trainer.environments)
-    alone = trainer.episodes if trainer.devices.count == 1 else Episodes(setting, env, trainer.judge)
+    alone = trainer.episodes if trainer.devices.count == 1 else Episodes(setting, env, trainer.judging.is_done)
     rows = alone.play(trainer.painter, weights, learning.known.student, driving, np.zeros(2, np.uint32), only=4)
     write_film(env, rows, folder / _ROLLOUTS)
 

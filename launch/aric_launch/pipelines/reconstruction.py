@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import numpy as np
 from PIL import Image
 from tqdm import tqdm
@@ -17,7 +16,8 @@ from aric_jax.assets.importer import import_mesh
 from aric_jax.formats.asset import load_asset
 from aric_jax.formats.capture import Capture, read_capture
 from aric_jax.formats.errors import InputError, suggestion
-from aric_jax.formats.files import PathLike, absolute, atomic_file, write_text
+from aric_jax.formats.files import PathLike, absolute, atomic_file
+from aric_jax.formats.pages import write_page
 from aric_jax.formats.reconstruction import Built, Record, open_record, update_record
 from aric_perception import models, pictures
 from aric_perception.clouds import write_cloud
@@ -207,6 +207,5 @@ def _report(folder: Path, record: Record) -> Reconstruction:
         if (folder / each.name).exists()
     ]
     result = Reconstruction(rows, list(record.skipped.values()), folder / "report.html")
-    template = jinja2.Template(Path(__file__).with_suffix(".html").read_text(encoding="utf-8"), autoescape=True)
-    write_text(result.report, template.render(title=folder.name, result=result))
+    write_page(Path(__file__).with_suffix(".html"), result.report, title=folder.name, result=result)
     return result

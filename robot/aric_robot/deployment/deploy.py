@@ -11,13 +11,13 @@ from aric_jax.assets.library import load_objects
 from aric_jax.formats.cell import load_cell
 from aric_jax.formats.errors import InputError, suggestion
 from aric_jax.formats.files import PathLike, absolute, new_folder
+from aric_jax.learn import buckets
 from aric_jax.learn.bundle import Bundle
 from aric_jax.learn.compile_cache import enable_compile_cache
 from aric_jax.learn.config import with_code
 from aric_jax.learn.policy import Policy
 from aric_jax.learn.scores import wilson_interval
 from aric_jax.learn.skills import bundle as skill_bundle
-from aric_jax.learn import buckets
 from aric_jax.learn.workdir import read_policy
 from aric_jax.tasks.custom import CustomTask, TaskFile
 from aric_jax.tasks.env import EnvConfig

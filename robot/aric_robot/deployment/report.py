@@ -5,10 +5,9 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import jinja2
 import numpy as np
 
-from aric_jax.formats.files import write_text
+from aric_jax.formats.pages import write_page
 from aric_jax.learn.bundle import Bundle
 from aric_jax.learn.film import inset
 from aric_jax.tasks.env import PushEnv
@@ -49,7 +48,5 @@ def write_report(log: Log, bundle: Bundle, summary: dict[str, Any]) -> Path:
     if plans := [plan for episode in episodes for plan in episode["plans"]]:
         _add_training_images(log, bundle, plans)
     faults = [event["message"] for event in log.events if event["event"] == "fault"]
-    template = jinja2.Template(Path(__file__).with_suffix(".html").read_text(encoding="utf-8"), autoescape=True)
-    page = template.render(task=bundle.config.task.name, episodes=episodes, faults=faults, summary=summary)
-    write_text(log.folder / "report.html", page)
-    return log.folder / "report.html"
+    values = {"task": bundle.config.task.name, "episodes": episodes, "faults": faults, "summary": summary}
+    return write_page(Path(__file__).with_suffix(".html"), log.folder / "report.html", **values)

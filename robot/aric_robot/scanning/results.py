@@ -5,14 +5,14 @@ import logging
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import numpy as np
 from matplotlib.figure import Figure
 
 from aric_jax.assets.importer import import_mesh
 from aric_jax.formats.asset import Asset, load_asset, update_asset
 from aric_jax.formats.errors import InputError
-from aric_jax.formats.files import atomic_file, write_text
+from aric_jax.formats.files import atomic_file
+from aric_jax.formats.pages import write_page
 from aric_jax.formats.push_log import write_push_log
 from aric_jax.sysid.commands import identify
 from aric_perception import pictures
@@ -115,9 +115,6 @@ def finish(history: History) -> Scan:
         _write_chart(folder.path / "details" / "rounds.png", rows)
     result = Scan(rows, folder.pushes, len(states), skipped, folder.path / "report.html")
     rounds = [(number, folder.record.rounds[number], history.target(number)) for number in history.captured]
-    template = jinja2.Template(Path(__file__).with_name("report.html").read_text(encoding="utf-8"), autoescape=True)
-    write_text(
-        folder.path / "report.html",
-        template.render(title=folder.path.name, result=result, news=news, rounds=rounds, virtual=folder.record.virtual),
-    )
+    values = {"result": result, "news": news, "rounds": rounds, "virtual": folder.record.virtual}
+    write_page(Path(__file__).with_name("report.html"), result.report, title=folder.path.name, **values)
     return result

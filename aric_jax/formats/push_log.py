@@ -73,10 +73,8 @@ def _name(cell: str) -> str:
 
 
 def _rows(path: Path, header: list[str], lines: list[str], start: int, delimiter: str) -> list[tuple[int, list[str]]]:
-    reader, rows = (
-        csv.reader(io.StringIO("\n".join(lines[start + 1 :])), delimiter=delimiter, skipinitialspace=True),
-        [],
-    )
+    reader = csv.reader(io.StringIO("\n".join(lines[start + 1 :])), delimiter=delimiter, skipinitialspace=True)
+    rows = []
     try:
         for row in reader:
             line = start + 1 + reader.line_num

@@ -123,10 +123,8 @@ class CandidateHead:
 
         # A start must be clear of the object both where it probably is and where the refusal rule sees it.
         nearest = jnp.minimum(nearest_start(0, 0), nearest_start(*lanes.along_push(through_centre, *drift)))
-        sideways, wide = (
-            rotations.turn(jnp.stack([0 * offset, offset], axis=1), through_centre[:, 2]),
-            self.clues.lane_scale(),
-        )
+        sideways = rotations.turn(jnp.stack([0 * offset, offset], axis=1), through_centre[:, 2])
+        wide = self.clues.lane_scale()
         edge = lanes.first_in_lanes(through_centre.at[:, :2].set(sideways), outline, wide * _LANES, wide * 0.01)
         spread = jnp.mean(outline[:, :, None] * outline[:, None, :], axis=0)
         approaches = (part.astype(jnp.float16) for part in (offset, nearest, edge))

@@ -25,10 +25,8 @@ class _Network(nn.Module):
     @nn.compact
     def __call__(self, observation: Observation) -> jax.Array:
         push = observation.last.push
-        positions, heading = (
-            jnp.concatenate([observation.goal, push[:2]]) / 0.1,
-            jnp.array([jnp.cos(push[2]), jnp.sin(push[2])]),
-        )
+        positions = jnp.concatenate([observation.goal, push[:2]]) / 0.1
+        heading = jnp.array([jnp.cos(push[2]), jnp.sin(push[2])])
         inputs = [PatchEncoder()(observation.image / 255), positions, heading]
         return Mlp(self.hidden, 6)(jnp.concatenate(inputs))
 

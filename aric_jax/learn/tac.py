@@ -91,10 +91,8 @@ class Tac:
 
     def init(self, key: jax.Array, example: Situation, action: jax.Array) -> Agent:
         actor_key, critic_key = jax.random.split(key)
-        actor, critic = (
-            self.head.init(actor_key, example.percept),
-            self.critic.init(critic_key, example.truth, action[None]),
-        )
+        actor = self.head.init(actor_key, example.percept)
+        critic = self.critic.init(critic_key, example.truth, action[None])
         weights = Weights(actor, critic, jnp.float32(math.log(self.config.initial_temperature)))
         return Agent(weights, critic, actor, optax.scale_by_adam().init(weights))
 

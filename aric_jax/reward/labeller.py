@@ -69,10 +69,8 @@ class GeometricLabeller(Labeller):
 
     def _answer(self, query: Query, drawn: Scenery, now: Snapshot, view: tuple[jax.Array, ...]) -> jax.Array:
         step, framing = self._task.skills[query.step], self._framings[query.step]
-        camera, bodies = (
-            framing.camera(view[0], now, _SIDE),
-            dict(zip(("object", "target"), self._cast.actors(step), strict=True)),
-        )
+        camera = framing.camera(view[0], now, _SIDE)
+        bodies = dict(zip(("object", "target"), self._cast.actors(step), strict=True))
 
         @functools.cache
         def actor(name: str) -> relations.Shown:

@@ -173,14 +173,10 @@ class RewardModel:
             np.zeros((capacity, *each.shape), np.float32) for each in jax.eval_shape(self._description, example)
         )
         features, key = np.zeros((capacity, patches, _KEPT), np.float32), jax.random.key(0)
-        head, student = (
-            jax.jit(self._head.init)(key, (features[:1], action[:1])),
-            jax.jit(self._student.init)(key, state[:1]),
-        )
-        marks, basis = (
-            np.zeros((capacity, self._head.outputs), np.float32),
-            np.zeros((1 + self._dino.network.width, _KEPT), np.float32),
-        )
+        head = jax.jit(self._head.init)(key, (features[:1], action[:1]))
+        student = jax.jit(self._student.init)(key, state[:1])
+        marks = np.zeros((capacity, self._head.outputs), np.float32)
+        basis = np.zeros((1 + self._dino.network.width, _KEPT), np.float32)
         return Knowledge(features, action, state, marks, np.zeros((), int), basis, head, student)
 
     def taught(self, known: Knowledge, moments: Moment, ask: Callable[[Snapshot], np.ndarray], seed: int) -> Knowledge:

@@ -27,10 +27,8 @@ def _data_url(image: np.ndarray) -> str:
 
 class RemoteVlm:
     def __init__(self, settings: VlmSettings):
-        self._settings, self._url = (
-            settings,
-            f"{str(settings.url).rstrip('/').removesuffix('/chat/completions')}/chat/completions",
-        )
+        self._settings = settings
+        self._url = f"{str(settings.url).rstrip('/').removesuffix('/chat/completions')}/chat/completions"
         self.name, self._key = f"{settings.model} at {settings.url}", os.environ.get(KEY_VARIABLE, "").strip()
         retry = Retry(
             settings.retries,

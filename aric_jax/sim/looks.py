@@ -94,10 +94,8 @@ class Painter:
             picture = Image.fromarray(seen_tables[index % len(seen_tables)][:, :: 1 - 2 * (index % 3 == 2)])
             pictures[index] = picture.resize(_TABLE_SHAPE[::-1], Image.Resampling.BOX)
         tables = render.pack_colour(jnp.moveaxis(jnp.asarray(np.array(pictures)), -1, 0))
-        coarse, fine = (
-            Scenery.of(hand, cast, 0.85 * view.wide_pixel),
-            Scenery.of(hand, cast, 0.95 * view.close_pixel, scenery.HAND),
-        )
+        coarse = Scenery.of(hand, cast, 0.85 * view.wide_pixel)
+        fine = Scenery.of(hand, cast, 0.95 * view.close_pixel, scenery.HAND)
         return cls(
             coarse,
             fine,
@@ -145,10 +143,8 @@ class Painter:
         (height, width), (frame, camera, window) = frame.depth.shape, stored((frame, window.camera(true), window))
         rays, raised = camera.rays((height, width)), frame.segmentation.ravel() > 0
         depth = stored(jnp.where(raised, frame.depth.ravel(), camera.position[2] / jnp.maximum(-rays[2], 0.05)))
-        scale, (rows, columns) = (
-            _TABLE_SHAPE[1] / self.view.lens.w,
-            np.indices((height, width), np.float32).reshape(2, -1),
-        )
+        scale = _TABLE_SHAPE[1] / self.view.lens.w
+        (rows, columns) = np.indices((height, width), np.float32).reshape(2, -1)
         column, row = (
             size
             - 1

@@ -63,11 +63,9 @@ class Scrubbing(Task):
             )
 
     def layout(self, dice: Dice, catalogue: Catalogue, workspace: np.ndarray) -> Layout:
-        room, inner, shape = (
-            (self.start_region * workspace - self.side) / 2,
-            (self.side - _BLOCK) / 2,
-            (self.slots, _TRIES),
-        )
+        room = (self.start_region * workspace - self.side) / 2
+        inner = (self.side - _BLOCK) / 2
+        shape = (self.slots, _TRIES)
         goal = dice.uniform(-room, room, (2,))
         asset, position = dice.below(len(catalogue.points), shape), goal + dice.uniform(-inner, inner, (*shape, 2))
         wanted = self.fewest_blocks + dice.below(self.most_blocks - self.fewest_blocks + 1)

@@ -59,11 +59,9 @@ def photograph(
     lens: Lens | None = None,
 ) -> Staged:
     """Writes noisy photographs with noisy poses. `layers` may add "mask" and "depth"."""
-    random, points, lens = (
-        np.random.default_rng(seed),
-        np.vstack([mesh.vertices for mesh in meshes]),
-        lens or Lens(LENS, ()),
-    )
+    random = np.random.default_rng(seed)
+    points = np.vstack([mesh.vertices for mesh in meshes])
+    lens = lens or Lens(LENS, ())
     centre = (points.min(axis=0) + points.max(axis=0)) / 2
     distance = max(0.3, 2.9 * np.linalg.norm(points - centre, axis=1).max())
     tracer = RayTracer(lens, patterned_floor(seed), np.array([*random.uniform(-0.4, 0.4, 2), 1]))
@@ -111,10 +109,8 @@ def photograph(
 
 def range_scan(mesh: TexturedMesh, side: np.ndarray, random: np.random.Generator) -> Cloud:
     """Returns the coloured points, in a mesh's own frame, that a scanner sees of it from one side."""
-    centre, radius = (
-        (mesh.vertices.min(axis=0) + mesh.vertices.max(axis=0)) / 2,
-        np.linalg.norm(np.ptp(mesh.vertices, axis=0)) / 2,
-    )
+    centre = (mesh.vertices.min(axis=0) + mesh.vertices.max(axis=0)) / 2
+    radius = np.linalg.norm(np.ptp(mesh.vertices, axis=0)) / 2
     above = transforms.rigid(np.diag([1, -1, -1]), (0, 0, 5 * radius))
     turn = Rotation.align_vectors([0, 0, 1], side)[0].as_matrix()
     pose = transforms.rigid(turn, [0, 0, radius] - turn @ centre)
@@ -142,10 +138,8 @@ def scattered(assets: Sequence[Asset], seed: int) -> list[TexturedMesh]:
         taken = spatial.KDTree(
             np.vstack([[[9, 9]], *(Mesh(m.vertices, m.faces).sample(3000).points[:, :2] for m in meshes)])
         )
-        own, step = (
-            Mesh(mesh.vertices, mesh.faces).sample(3000).points[:, :2],
-            0.004 * np.array([np.cos(bearing), np.sin(bearing), 0]),
-        )
+        own = Mesh(mesh.vertices, mesh.faces).sample(3000).points[:, :2]
+        step = 0.004 * np.array([np.cos(bearing), np.sin(bearing), 0])
         steps = next(count for count in range(200) if np.min(taken.query(own + count * step[:2])[0]) > gap)
         meshes.append(mesh._replace(vertices=mesh.vertices + steps * step))
     return meshes

@@ -129,10 +129,8 @@ def table_view(assets: Sequence[Asset], seed: int) -> tuple[View, np.ndarray, li
     """Returns a frame of the virtual cell's scene camera, its true labels and poses, and how much of each shows."""
     cell, meshes = load_cell(), scattered(assets, seed)
     lens, camera = cell.cameras[cell.scene_name].lens, cell.table_from_scene
-    tracer, solids = (
-        RayTracer(Lens(lens, ()), patterned_floor(seed % 4), LIGHT),
-        [(Solid(mesh), np.eye(4)) for mesh in meshes],
-    )
+    tracer = RayTracer(Lens(lens, ()), patterned_floor(seed % 4), LIGHT)
+    solids = [(Solid(mesh), np.eye(4)) for mesh in meshes]
     picture, sensor = tracer(camera, solids), Sensor(np.random.default_rng(seed))
     shown = np.bincount(picture.solid.ravel(), minlength=len(assets) + 1)[1:]
     visible = shown / [max(np.count_nonzero(tracer(camera, [each]).solid), 1) for each in solids]

@@ -117,10 +117,8 @@ def step_time(folder: Path) -> dict[str, float]:
     policy, gate, lens, times = SkillPolicy(bundle), Gate(bundle), bundle.setting.view.lens, []
     for _ in range(201):
         rgb, hand = random.integers(256, size=(lens.h, lens.w, 3), dtype=np.uint8), random.uniform(0, 0.1, 6)
-        seen, began = (
-            Observation(rgb, random.random((lens.h, lens.w), np.float32), hand, 0.1, hand, False),
-            time.perf_counter(),
-        )
+        seen = Observation(rgb, random.random((lens.h, lens.w), np.float32), hand, 0.1, hand, False)
+        began = time.perf_counter()
         gate.check(seen, policy.act(seen))
         times.append(1000 * (time.perf_counter() - began))
     return {"median": float(np.median(times[1:])), "most": max(times[1:])}

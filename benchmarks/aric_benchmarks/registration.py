@@ -106,10 +106,8 @@ def open3d_register(source: Cloud, target: Cloud, scales: bool) -> np.ndarray:
         steps.CorrespondenceCheckerBasedOnEdgeLength(0.75 if scales else 0.9),
         steps.CorrespondenceCheckerBasedOnDistance(1.5 * _VOXEL),
     ]
-    estimate, limits = (
-        steps.TransformationEstimationPointToPoint(scales),
-        steps.RANSACConvergenceCriteria(100_000, 0.999),
-    )
+    estimate = steps.TransformationEstimationPointToPoint(scales)
+    limits = steps.RANSACConvergenceCriteria(100_000, 0.999)
     rough = steps.registration_ransac_based_on_feature_matching(
         *sparse, *features, True, 1.5 * _VOXEL, estimate, 3, checks, limits
     )

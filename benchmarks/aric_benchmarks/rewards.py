@@ -49,10 +49,8 @@ class _Run:
         judge = jax.jit(jax.vmap(TrueSuccess(env.task, env.hand, env.cast)))
         true = np.zeros_like(rows.valid)
         true[rows.valid] = in_batches(judge, picked(rows.moment.now, rows.valid), 256)
-        end, steps = (
-            np.where(true.any(axis=0), true.argmax(axis=0), rows.valid.sum(axis=0)),
-            np.arange(len(true))[:, None],
-        )
+        end = np.where(true.any(axis=0), true.argmax(axis=0), rows.valid.sum(axis=0))
+        steps = np.arange(len(true))[:, None]
         near = rows.valid & ~true & (steps >= end - _LAST_STEPS)
         chosen = np.vstack([random.permutation(np.argwhere(each))[: count // 2] for each in (true, near)])
         return picked(rows.moment, tuple(chosen.T)), true[*chosen.T]
@@ -88,10 +86,8 @@ def by_views(folder: Path, scene: Path) -> dict[str, Any]:
     if importlib.util.find_spec("torchvision"):
         from aric_perception.vlm import LocalVlm
 
-        vlm, known = (
-            CachedVlm(LocalVlm(SMALL_VLM)),
-            [picked(each, np.s_[1:8:2]) for each in run.shown.known_answers()[query]],
-        )
+        vlm = CachedVlm(LocalVlm(SMALL_VLM))
+        known = [picked(each, np.s_[1:8:2]) for each in run.shown.known_answers()[query]]
         for name, projection in (("vlm", True), ("vlm_without_projection", False)):
             labeller = VlmLabeller(LabellerConfig(projection=projection), vlm, env.task, env.hand, env.cast)
             labeller.calibrate(query, known[0], known[1], views.NAMES)

@@ -110,10 +110,8 @@ def score(
 ) -> dict[str, list[dict[str, Any]]]:
     """Returns each true object's figures, for each round since it was found."""
     cameras, poses = (np.array([each[key] for each in exposures]) for key in ("camera", "things"))
-    ends, rows = (
-        np.cumsum([each.views for each in folder.record.rounds]),
-        {each.properties.name: list[dict[str, Any]]() for each in assets},
-    )
+    ends = np.cumsum([each.views for each in folder.record.rounds])
+    rows = {each.properties.name: list[dict[str, Any]]() for each in assets}
     for number, end in enumerate(ends):
         if folder.record.rounds[number].probing:
             break

@@ -80,10 +80,8 @@ def _rate(objects: list[Path], peer_timestep: float | None, ready: Any, core: in
 
 def _ours(env: PushEnv, work: Workload) -> Callable[[], np.ndarray]:
     """The whole step of training: the refusal rule, physics, reward, rendering and the top view."""
-    plan, advance = (
-        jax.jit(jax.vmap(functools.partial(batch.plan, env))),
-        jax.jit(functools.partial(batch.advance, env)),
-    )
+    plan = jax.jit(jax.vmap(functools.partial(batch.plan, env)))
+    advance = jax.jit(functools.partial(batch.advance, env))
     episodes, pushes, keys = jax.device_put(
         (work.episodes, work.plans.push, jax.random.split(jax.random.PRNGKey(0), _BATCH))
     )

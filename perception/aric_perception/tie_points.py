@@ -52,11 +52,9 @@ class Matches(NamedTuple):
 
 
 def match_views(views: Sequence[View]) -> Matches:
-    poses, sift, found = (
-        np.array([view.world_from_camera for view in views]),
-        cv2.SIFT.create(_FEATURES, 3, 0.015, enable_precise_upscale=True),
-        [],
-    )
+    poses = np.array([view.world_from_camera for view in views])
+    sift = cv2.SIFT.create(_FEATURES, 3, 0.015, enable_precise_upscale=True)
+    found = []
     for view in views:
         marks, looks = sift.detectAndCompute(cv2.cvtColor(view.rgb, cv2.COLOR_RGB2GRAY), view.valid)
         rays = view.lens.rays(np.array([mark.pt for mark in marks]).reshape(-1, 2))

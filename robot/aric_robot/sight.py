@@ -98,10 +98,8 @@ def robot_mask(
     body: Body, joints: np.ndarray, camera_from_world: np.ndarray, lens: Intrinsics, depth: np.ndarray | None = None
 ) -> np.ndarray:
     """Marks the pixels that may show the robot. With `depth`, what stands in front of it is left unmarked."""
-    centres, radii = (
-        body.cover.placed(camera_from_world @ kinematics.link_frames(joints)),
-        body.cover.radius + ROBOT_MARGIN,
-    )
+    centres = body.cover.placed(camera_from_world @ kinematics.link_frames(joints))
+    radii = body.cover.radius + ROBOT_MARGIN
     fronts = np.zeros((lens.h, lens.w), np.float32)
     for index in np.argsort(radii - centres[:, 2]):
         if (z := centres[index, 2]) > 0.02:

@@ -49,7 +49,8 @@ def test_the_examples_of_the_python_api_run_from_the_wheel(installed, tmp_path):
 def test_every_link_of_the_manual_leads_somewhere():
     for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
         for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-            assert (target := page.parent / (name or page.name)).exists(), (page.name, name)
+            target = page.parent / (name or page.name)
+            assert target.exists(), (page.name, name)
             if anchor:
                 headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
                 assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings], page

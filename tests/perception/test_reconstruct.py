@@ -93,11 +93,9 @@ def test_depth_opens_a_plain_mug_and_an_interrupted_run_resumes(small_capture, t
 @pytest.mark.slow
 def test_a_colmap_model_gets_its_scale_from_a_height(small_capture, tmp_path):
     staged = small_capture(tmp_path / "capture", [truth := speckled("brick")], layers=["mask"])
-    folder, model, elsewhere = (
-        tmp_path / "colmap",
-        pycolmap.Reconstruction(),
-        transforms.from_vector([1, 2, 3, 2, 0.5, -1]),
-    )
+    folder = tmp_path / "colmap"
+    model = pycolmap.Reconstruction()
+    elsewhere = transforms.from_vector([1, 2, 3, 2, 0.5, -1])
     for name in ("images", "masks", "sparse/0"):
         (folder / name).mkdir(parents=True)
     model.add_camera_with_trivial_rig(

@@ -32,13 +32,10 @@ STACKED = 0.034 + 0.051  # the can's centre, on the tin
 
 def moments(*cases):
     """Each case is the can's position and tilt, and the opening of the fingers around it."""
-    rows, bodies = (
-        [],
-        [
-            each.collision.asset_from_body * [1, 1, 1, 0] + np.diag([0, 0, 0, 1])
-            for each in load_objects(["can", "tin"])
-        ],
-    )
+    rows = []
+    bodies = [
+        each.collision.asset_from_body * [1, 1, 1, 0] + np.diag([0, 0, 0, 1]) for each in load_objects(["can", "tin"])
+    ]
     for position, tilt, width in cases:
         can = transforms.rigid(position=position) @ transforms.turned("y", tilt)
         poses = transforms.to_pose(np.array([can, transforms.rigid(position=(0, 0, 0.017))]) @ bodies)

@@ -117,18 +117,14 @@ def realsense(monkeypatch):
                 profiles, (depth, np.full((480, 640, 3), (200, number % 99, 9), np.uint8)), strict=True
             ):
                 frame = rs.software_video_frame()
-                frame.pixels, frame.bpp, frame.stride, frame.profile, frame.depth_units = (
-                    pixels,
-                    size,
-                    640 * size,
-                    profile,
-                    0.0001,
-                )
-                frame.timestamp, frame.frame_number, frame.domain = (
-                    number * 1000 / 60,
-                    number,
-                    rs.timestamp_domain.hardware_clock,
-                )
+                frame.pixels = pixels
+                frame.bpp = size
+                frame.stride = 640 * size
+                frame.profile = profile
+                frame.depth_units = 0.0001
+                frame.timestamp = number * 1000 / 60
+                frame.frame_number = number
+                frame.domain = rs.timestamp_domain.hardware_clock
                 sensor.on_video_frame(frame)
             if stop.wait(1 / 60):
                 return

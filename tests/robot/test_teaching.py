@@ -93,10 +93,8 @@ def test_two_demonstrations_become_a_policy_without_the_true_success_test(tmp_pa
     scene = load_scene(built.path)
     shown, env = scene.demonstration(0), SkillEnv(scene.record.task, scene.record.cell, scene.cast)
     assert np.median(np.linalg.norm(shown.hands[:, :3] - shown.simulated_hands[:-1, :3], axis=1)) < 0.004
-    refiner, wrong = (
-        Refiner(env, GeometricLabeller(env.task, env.hand, env.cast)),
-        shown.estimated_poses + 0.06 * np.eye(7)[1],
-    )
+    refiner = Refiner(env, GeometricLabeller(env.task, env.hand, env.cast))
+    wrong = shown.estimated_poses + 0.06 * np.eye(7)[1]
     mended = refiner.refine(shown.track, wrong)
     assert refiner.replay(shown.track, wrong).reason and mended.reason is None
     assert np.linalg.norm(mended.poses[0, :2] - shown.estimated_poses[0, :2]) < 0.045

@@ -31,10 +31,8 @@ def lying(name, x, y, yaw, rest=0):
 
 def see(tracer, *things, camera=CELL.table_from_camera, empty=None):
     """Returns the sight, and which thing each pixel truly shows."""
-    picture, random = (
-        tracer(camera, [(Solid(model.asset.visual), pose) for model, pose in things]),
-        np.random.default_rng(0),
-    )
+    picture = tracer(camera, [(Solid(model.asset.visual), pose) for model, pose in things])
+    random = np.random.default_rng(0)
     depth = (picture.depth + random.normal(0, 0.0015, picture.depth.shape)) * (
         random.random(picture.depth.shape) > 0.05
     )

@@ -64,10 +64,8 @@ def test_square_pushes_are_predicted_by_geometry_alone(aric, slab, tmp_path):
 
 
 def test_hidden_values_are_recovered_and_training_stays_near_them(slab, tmp_path):
-    log, hidden = (
-        pushes(60, spread=0.45),
-        Values(np.array([0.45]), np.array([0.7]), np.array([[0.006, 0, 0]]), np.array([0.5])),
-    )
+    log = pushes(60, spread=0.45)
+    hidden = Values(np.array([0.45]), np.array([0.7]), np.array([[0.006, 0, 0]]), np.array([0.5]))
     after = Replayer(load_asset(slab), 0.005, 0.02, "native", on_pads=True)(log, hidden)[0]
     result = identify(slab, write_log(tmp_path / "log.csv", log, after), 0.005)
     assert (result.pusher_friction["value"], result.support["value"]) == pytest.approx((0.45, 0.7), rel=0.15)

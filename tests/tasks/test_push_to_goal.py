@@ -132,10 +132,8 @@ def test_a_diverged_push_ends_the_episode_with_nothing_learned(push_cube):
 
 def test_an_ended_episode_is_seen_once_and_then_reset(cube_env):
     env, count = cube_env, 4
-    plan, advance = (
-        jax.jit(jax.vmap(functools.partial(batch.plan, env))),
-        jax.jit(functools.partial(batch.advance, env)),
-    )
+    plan = jax.jit(jax.vmap(functools.partial(batch.plan, env)))
+    advance = jax.jit(functools.partial(batch.advance, env))
     episodes, numbers, goals = batch.ended(env, count), [], []
     for step in range(13):
         planned = plan(episodes, np.full((count, 3), 1, np.float32))

@@ -31,12 +31,8 @@ _SHARE_WITHOUT_TEACHER = 0.5  # of recorded steps in a batch, as in the paper
 
 class BcSac:
     def __init__(self, setting: Setting, judging: Judging, devices: Devices):
-        self._setting, self._judging, self._training, tac = (
-            setting,
-            judging,
-            setting.config.training,
-            setting.config.tac,
-        )
+        self._setting, self._judging, self._training = setting, judging, setting.config.training
+        tac = setting.config.tac
         groups = math.gcd(tac.batch_size, tac.actor_batch_size)
         self._tac = Tac(tac, setting.head, SkillCritic(self._training.critic_hidden), devices, groups)
         self._update = devices.compile(self._updated, (WHOLE, WHOLE, WHOLE, COLUMNS, COLUMNS, WHOLE, WHOLE), WHOLE)
@@ -56,9 +52,8 @@ class BcSac:
         for index, each in enumerate(() if self._training.retargeting_rounds else shown.episodes):
             if replay := each.aligned:
                 images = in_batches(functools.partial(self._draw, painter, key=jax.random.key(index)), replay, 32)
-                store = store.added(
-                    self._steps(learning, images, each._replace(felt=Felt(*replay.now[:2], replay.last)))
-                )
+                felt = Felt(replay.now.hand, replay.now.angle, replay.last)
+                store = store.added(self._steps(learning, images, each._replace(felt=felt)))
         return learning._replace(experience=store)
 
     def _drawn(self, painter: Painter, moments: Moment, key: jax.Array) -> Images:
@@ -66,7 +61,7 @@ class BcSac:
         return each_scene(lambda now: painter(now, now.hand, style, key), moments.now)
 
     def _steps(self, learning: Learning, images: Images, episode: Episode) -> Steps:
-        """A frame takes the critics' state, and so its reward, from the aligned replay. Without one it is only cloned."""
+        """A frame takes the critics' state, and so its reward, from the aligned replay, or else is only cloned."""
         (felt, actions, aligned), percepts, memory = episode, [], self._setting.eyes.blank
         for index in range(count := len(actions)):
             percept, memory = self._perceive(learning.sight["eyes"], *picked((images, felt), index), memory)

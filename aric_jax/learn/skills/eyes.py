@@ -214,10 +214,8 @@ class Eyes:
             return camera.position[:2] + reach[..., None] * rays[..., :2] - target[:2]
 
         is_held = ~np.isnan(self._hangs)
-        resting, held = (
-            at_height(jnp.asarray(self._layout.rests[:, 2])),
-            at_height(hand[2] - np.nan_to_num(self._hangs))[is_held],
-        )
+        resting = at_height(jnp.asarray(self._layout.rests[:, 2]))
+        held = at_height(hand[2] - np.nan_to_num(self._hangs))[is_held]
         gaps = (resting[None, :, 1] - held[:, None, 0])[~np.eye(len(is_held), dtype=bool)[is_held]]
         offsets = jnp.concatenate([each.reshape(-1, 2) for each in (resting, held, gaps)])
         aside = jnp.linalg.norm(offsets, axis=1)

@@ -106,10 +106,8 @@ class Gate(_OnFrames):
         doubted = beliefs[feasibility.CLOSE if closes else feasibility.OPEN] < _FEASIBLE and seen.width > _EMPTY
         held_back = bool(closes != seen.closed and doubted and self._waited < _PATIENCE)
         action[6] *= -1 if held_back else 1
-        self._waited, self._streak = (
-            (self._waited + 1) * held_back,
-            (self._streak + 1) * (beliefs[feasibility.FINISH] > _FINISHED),
-        )
+        self._waited = (self._waited + 1) * held_back
+        self._streak = (self._streak + 1) * (beliefs[feasibility.FINISH] > _FINISHED)
         return Verdict(action, held_back, bool(self._streak > self._setting.config.task.hold_steps))
 
     def _believed(self, weights: Any, rgb: jax.Array, depth: jax.Array, felt: Felt) -> jax.Array:
@@ -133,14 +131,10 @@ class SkillScore:
 def score(trained: SkillBundle, episodes: int, seed: int, physics: str, video: Path | None) -> SkillScore:
     """Plays the policy alone, without its predictor, on invented tables, and judges by the true success test."""
     setting, config = trained.setting, trained.setting.config
-    env, judge = (
-        SkillEnv(config.task, setting.cell, setting.cast, physics),
-        TrueSuccess(config.task, setting.hand, setting.cast),
-    )
-    player, painter = (
-        Episodes(setting, env, lambda _, moment, __: judge(moment.now)),
-        Painter.of(setting.hand, setting.cast, setting.view),
-    )
+    env = SkillEnv(config.task, setting.cell, setting.cast, physics)
+    judge = TrueSuccess(config.task, setting.hand, setting.cast)
+    player = Episodes(setting, env, lambda _, moment, __: judge(moment.now))
+    painter = Painter.of(setting.hand, setting.cast, setting.view)
     size, steps, ruined = config.training.environments, [], 0
     no_plan = Waypoints(*(jax.numpy.ones((len(config.task.skills), *shape)) for shape in ((6,), (3,), (), (), ())))
     for first in tqdm(range(0, episodes, size), "Evaluating", unit="batch", leave=False, disable=None):

@@ -128,12 +128,10 @@ def train_skills(
         if restored := checkpoints.restore(learning=learning, policy=kept):
             learning, kept, progress = restored[0]["learning"], restored[0]["policy"], restored[1]
             _log.info("Resuming from round %d.", progress.rounds)
-        resumed_from, origin, saved, took = (
-            progress.env_steps,
-            started - progress.seconds,
-            time.time(),
-            dict[str, float](),
-        )
+        resumed_from = progress.env_steps
+        origin = started - progress.seconds
+        saved = time.time()
+        took = dict[str, float]()
         schedule = trainer.schedule()
         with (
             SummaryWriter(

@@ -84,10 +84,8 @@ def _regrown(surfels: Surfels, strain: torch.Tensor) -> tuple[Surfels, torch.Ten
     kept = (surfels.logit_opacity.sigmoid() > _FAINT).nonzero()[:, 0]
     split = strain[kept].topk(int(_SPLIT_SHARE * len(kept))).indices
     parent = torch.cat([kept, kept[split]])
-    grown, twins = (
-        Surfels(*(field.detach()[parent] for field in surfels)),
-        torch.arange(len(kept), len(parent), device=kept.device),
-    )
+    grown = Surfels(*(field.detach()[parent] for field in surfels))
+    twins = torch.arange(len(kept), len(parent), device=kept.device)
     identity = torch.eye(3, 4, device=kept.device)
     size, longer = grown.log_scale[split].max(dim=1)
     step = 0.5 * size.exp()[:, None] * grown.seen_from(identity, identity[:, 3]).axes[split, longer]

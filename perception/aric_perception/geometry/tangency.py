@@ -37,10 +37,8 @@ def align(views: Sequence[View], silhouettes: Sequence[Silhouette], centre: np.n
     if len(views) < _FEWEST_VIEWS:
         return list(views)
     rays, own = map(np.array, zip(*map(_outline, views, silhouettes), strict=True))
-    given, pairs = (
-        np.array([view.world_from_camera for view in views]),
-        np.array(list(itertools.combinations(range(len(views)), 2))),
-    )
+    given = np.array([view.world_from_camera for view in views])
+    pairs = np.array(list(itertools.combinations(range(len(views)), 2)))
     pixel = 1 / np.median([view.lens.fl_x for view in views])
 
     def moved(steps: np.ndarray) -> np.ndarray:

@@ -70,10 +70,8 @@ class Patch:
         """Draws the mesh at each of (n, 4, 4) poses, and compares."""
         lens, where = self.view.lens, np.argwhere(self._mask)
         margin = (max(model.diameter - 0.7 * self.diameter, 0) / 2 + 0.008) / self._pixel
-        low, high = (
-            np.maximum(where.min(axis=0) - margin, 0),
-            np.minimum(where.max(axis=0) + margin, [lens.h - 1, lens.w - 1]),
-        )
+        low = np.maximum(where.min(axis=0) - margin, 0)
+        high = np.minimum(where.max(axis=0) + margin, [lens.h - 1, lens.w - 1])
         step = max(min(np.sqrt(np.prod(high - low) / probes), np.sqrt(len(where) / (0.08 * probes))), 1)
         grid = np.stack(np.meshgrid(*(np.arange(a, b, step) for a, b in zip(low, high, strict=True))), axis=-1)
         rows, columns = (pixels := grid.reshape(-1, 2).astype(int)).T
@@ -87,11 +85,9 @@ class Patch:
         shape = (
             agreement @ (inner + 0.3 * (own & ~inner)) - 0.7 * empty.sum(axis=1) - _HIDDEN * stray.sum(axis=1)
         ) / counted
-        observed, weights, colours = (
-            self._rgb[rows, columns][inner] / 255 + 0.04,
-            agreement[:, inner] + 1e-9,
-            colours[:, inner] + 0.04,
-        )
+        observed = self._rgb[rows, columns][inner] / 255 + 0.04
+        weights = agreement[:, inner] + 1e-9
+        colours = colours[:, inner] + 0.04
         # Light scales a colour, by an amount that varies over the surface within bounds.
         gains = (observed * colours).sum(axis=-1) / (colours**2).sum(axis=-1)
         usual = np.exp(np.average(np.log(gains), 1, weights)).clip(0.4, 1.5)[:, None]

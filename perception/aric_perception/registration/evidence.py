@@ -129,11 +129,9 @@ def slips(patch: Cloud, scales: bool) -> list[np.ndarray]:
     middle, count = patch.points.mean(axis=0), 7 if scales else 6
     arms = np.pad(patch.points - middle, [(0, 0), (0, 1)], constant_values=1)
     twists = np.zeros((7, 4, 4))
-    twists[:3, :3, 3], twists[3:6, :3, :3], twists[6, :3, :3] = (
-        np.eye(3),
-        np.cross(np.eye(3)[:, None], np.eye(3)),
-        np.eye(3),
-    )
+    twists[:3, :3, 3] = np.eye(3)
+    twists[3:6, :3, :3] = np.cross(np.eye(3)[:, None], np.eye(3))
+    twists[6, :3, :3] = np.eye(3)
     moves = np.einsum("tij,nj->tni", twists[:count, :3], arms)
     off, along = (moves * patch.normals).sum(axis=2), moves.reshape(count, -1)
     weakest = linalg.eigh(off @ off.T / len(arms), along @ along.T / len(arms) + 1e-9 * np.eye(count))[1].T[:2]

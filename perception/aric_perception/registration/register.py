@@ -66,10 +66,8 @@ class _Search:
         self._own_from_source, self._own_from_target = (
             _scaled(1 / target.radius, each.points.mean(axis=0)) for each in (source, target)
         )
-        self._source, self._target = (
-            Surface(source.moved(self._own_from_source)),
-            Surface(target.moved(self._own_from_target)),
-        )
+        self._source = Surface(source.moved(self._own_from_source))
+        self._target = Surface(target.moved(self._own_from_target))
         voters, self._spacing = self._target.probes.evenly(_VOTERS)
         self._table = PairTable(voters, self._spacing)
         self.is_coloured = toned = not (self._source.is_plain or self._target.is_plain)

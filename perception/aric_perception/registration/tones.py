@@ -19,10 +19,8 @@ def toned(cloud: Cloud) -> Cloud:
     """Returns an evenly spread cloud with tones in place of its colours."""
     logs = np.log(cloud.colours + 0.05)
     near = np.asarray(spatial.KDTree(cloud.points).query(cloud.points, _SURROUNDINGS)[1])
-    brightness, alike = (
-        logs.mean(axis=1),
-        (cloud.normals[near] * cloud.normals[:, None]).sum(axis=2).clip(0) ** 8 + 1e-9,
-    )
+    brightness = logs.mean(axis=1)
+    alike = (cloud.normals[near] * cloud.normals[:, None]).sum(axis=2).clip(0) ** 8 + 1e-9
     # Shading follows the normal, so a point is compared with those around it that face the same way.
     contrast = brightness - (brightness[near] * alike).sum(axis=1) / alike.sum(axis=1)
     return cloud._replace(colours=np.column_stack([logs @ _HUES.T, contrast]))

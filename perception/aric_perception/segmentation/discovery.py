@@ -31,10 +31,8 @@ def proposals(sam: Sam, view: View, pixels: np.ndarray, most: int = _PROMPTS) ->
     """Clicks on at most so many of (n, 2) pixels. Returns the different masks that SAM is sure of, with how sure."""
     if not len(pixels):
         return []
-    size, prompts = (
-        np.array([view.lens.w, view.lens.h]),
-        pixels[spread_out(pixels, min(most, len(pixels) // 6 + 1))],
-    )
+    size = np.array([view.lens.w, view.lens.h])
+    prompts = pixels[spread_out(pixels, min(most, len(pixels) // 6 + 1))]
     span = np.clip(1.3 * np.ptp(pixels, axis=0).max(), size.max() / 3, size.max())
     cut = sam.cut(view.rgb, (pixels.min(axis=0) + pixels.max(axis=0)) / 2, span)
     logits, quality = (each.flatten(0, 1) for each in sam.guess(cut, prompts[:, None]))

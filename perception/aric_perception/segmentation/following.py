@@ -59,12 +59,10 @@ class _Votes:
         steps = np.linspace(-_ROOM, _ROOM, _NODES) * ball.radius
         nodes = ball.centre + np.stack(np.meshgrid(steps, steps, steps), axis=-1).reshape(-1, 3)
         self.nodes = nodes if search.floor is None else nodes[nodes[:, 2] > search.floor]
-        self.spacing, self._views, self._taken, self._ball = (
-            float(steps[1] - steps[0]),
-            search.views,
-            search.taken,
-            ball,
-        )
+        self.spacing = float(steps[1] - steps[0])
+        self._views = search.views
+        self._taken = search.taken
+        self._ball = ball
         self._votes: dict[int, np.ndarray] = {}
 
     def add(self, index: int, mask: np.ndarray) -> None:

@@ -6,13 +6,11 @@ import numpy as np
 from aric_jax.sim.pusher import Footprint
 from aric_robot.deployment.views import Look
 
-_GOAL, _PUSH, _REFUSED, _TARGET, _WORKSPACE = (
-    (40, 230, 90),
-    (30, 140, 255),
-    (255, 60, 50),
-    (255, 255, 255),
-    (235, 235, 235),
-)
+_GOAL = (40, 230, 90)
+_PUSH = (30, 140, 255)
+_REFUSED = (255, 60, 50)
+_TARGET = (255, 255, 255)
+_WORKSPACE = (235, 235, 235)
 _SQUARE = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]])
 
 

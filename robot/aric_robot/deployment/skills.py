@@ -136,10 +136,8 @@ class _Session:
                         servo.withdraw()
                 except Mishap as mishap:
                     # The arm has stopped. Only a new connection moves it, and that asks again before it does.
-                    question, more = (
-                        f"Stopped: {mishap} The episode has failed. Go on with the next?",
-                        len(self.results) < episodes,
-                    )
+                    question = f"Stopped: {mishap} The episode has failed. Go on with the next?"
+                    more = len(self.results) < episodes
                     if len(self.results) == finished or (more and not lab.operator.confirm(question)):
                         raise
                     _log.warning("Stopped: %s", mishap)

@@ -102,9 +102,7 @@ class Reposer:
         if not (stroke := striker.plan(push, seen, others)):
             return None
         landed = striker.strike(self._station.robot, stroke, seen, self._speed, lambda: None)
-        sight, travel = (
-            self._station.look(),
-            self._pushing.settings.length * np.array([np.cos(push[2]), np.sin(push[2])]),
-        )
+        sight = self._station.look()
+        travel = self._pushing.settings.length * np.array([np.cos(push[2]), np.sin(push[2])])
         self._record(after := Look(sight, follow(look.sight, look.target, sight, travel)), push, not landed, tipped)
         return after

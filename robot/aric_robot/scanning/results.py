@@ -113,8 +113,8 @@ def finish(history: History) -> Scan:
         )
     if rows:
         _write_chart(folder.path / "details" / "rounds.png", rows)
-    result = Scan(rows, folder.pushes, len(states), skipped, folder.path / "report.html")
+    result = Scan(rows, folder.pushes, len(states), skipped, report := folder.path / "report.html")
     rounds = [(number, folder.record.rounds[number], history.target(number)) for number in history.captured]
     values = {"result": result, "news": news, "rounds": rounds, "virtual": folder.record.virtual}
-    write_page(Path(__file__).with_name("report.html"), result.report, title=folder.path.name, **values)
+    write_page(Path(__file__).with_name("report.html"), report, title=folder.path.name, **values)
     return result

@@ -45,10 +45,8 @@ def clear_window(envelope: Envelope, body: Body, camera: Camera) -> tuple[slice,
     rows, columns = slice(0, lens.h), slice(0, lens.w)
     if not len(pixels):
         return rows, columns
-    (left, top), (right, bottom) = (
-        (pixels.min(axis=0) - _HAND_MARGIN).clip(0).astype(int),
-        (pixels.max(axis=0) + _HAND_MARGIN).astype(int),
-    )
+    (left, top) = (pixels.min(axis=0) - _HAND_MARGIN).clip(0).astype(int)
+    (right, bottom) = (pixels.max(axis=0) + _HAND_MARGIN).astype(int)
     strips = [
         (slice(0, top), columns),
         (slice(bottom, lens.h), columns),
@@ -73,10 +71,8 @@ def _arm_hides(envelope: Envelope, body: Body, joints: np.ndarray, eye: np.ndarr
 
 def reachable(envelope: Envelope, body: Body, camera: Camera, hub: np.ndarray, points: np.ndarray) -> list[Viewpoint]:
     """From each direction, returns the nearest view of all the (n, 3) points to which the arm can swing from `hub`."""
-    lens, centre = (
-        cropped(camera.lens, clear_window(envelope, body, camera)),
-        (points.min(axis=0) + points.max(axis=0)) / 2,
-    )
+    lens = cropped(camera.lens, clear_window(envelope, body, camera))
+    centre = (points.min(axis=0) + points.max(axis=0)) / 2
     tip_from_camera = transforms.inverse(envelope.flange_from_tip) @ camera.mount_from_camera
     middle, points, found = np.array([lens.w, lens.h]) / 2, points[:: len(points) // 400 + 1], []
     for elevation in _ELEVATIONS:

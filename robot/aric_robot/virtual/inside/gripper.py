@@ -45,12 +45,10 @@ class Gripper:
             values["STA"], self._stops = 0, []
         elif rising:
             self._world.note("gripper activated")
-            values["STA"], values["OBJ"], values["FLT"], self._stops = (
-                _ACTIVATING,
-                _MOVING,
-                0,
-                [CLOSED_ANGLE, OPEN_ANGLE],
-            )
+            values["STA"] = _ACTIVATING
+            values["OBJ"] = _MOVING
+            values["FLT"] = 0
+            self._stops = [CLOSED_ANGLE, OPEN_ANGLE]
         elif values["STA"] == _ACTIVE and values["GTO"] and not values["FLT"]:
             self._world.note("gripper moved")
             values["OBJ"], self._stops = _MOVING, [float(np.interp(values["PRE"], _COUNTS, (OPEN_ANGLE, CLOSED_ANGLE)))]

@@ -77,10 +77,8 @@ class World:
         self._moving = np.flatnonzero(np.isin(model.geom_bodyid, [bodies[name] for name in list(bodies)[3:]]))
         self._is_robot = np.isin(model.geom_bodyid, list(bodies.values()))
         self._fixtures = {model.geom(name).id: name for name in ("table", *obstacles(self.cell))}
-        sizes, is_capsule = (
-            model.geom_size[self._moving],
-            model.geom_type[self._moving] == mujoco.mjtGeom.mjGEOM_CAPSULE,
-        )
+        sizes = model.geom_size[self._moving]
+        is_capsule = model.geom_type[self._moving] == mujoco.mjtGeom.mjGEOM_CAPSULE
         self._radii = is_capsule * sizes[:, 0]
         self._halves = np.where(is_capsule[:, None], sizes[:, 1:2] * [0, 0, 1], sizes)
 

@@ -1,12 +1,35 @@
-"""Lets training reach a checkpoint before it is stopped."""
+"""Signals to stop: none is lost, and training reaches a checkpoint first."""
 
 import contextlib
 import logging
+import os
 import signal
+import sys
 import threading
 from collections.abc import Iterator
+from typing import Any
+
+_AGAIN_SECONDS = 0.05
 
 _log = logging.getLogger(__name__)
+
+
+@contextlib.contextmanager
+def signals_kept() -> Iterator[None]:
+    """Sends a signal again if its exception was dropped, as Python does in JAX's callback of the garbage collector."""
+    previous = sys.unraisablehook
+
+    def dropped(event: Any) -> None:
+        if not isinstance(event.exc_value, KeyboardInterrupt | SystemExit):
+            return previous(event)
+        number = signal.SIGINT if isinstance(event.exc_value, KeyboardInterrupt) else signal.SIGTERM
+        threading.Timer(_AGAIN_SECONDS, os.kill, (os.getpid(), number)).start()
+
+    sys.unraisablehook = dropped
+    try:
+        yield
+    finally:
+        sys.unraisablehook = previous
 
 
 @contextlib.contextmanager

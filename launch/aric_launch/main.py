@@ -15,6 +15,7 @@ from typing import Any
 from absl import flags
 
 from aric_jax.formats.errors import InputError, suggestion
+from aric_jax.learn.interrupts import signals_kept
 from aric_launch import parsing
 from aric_robot.faults import RobotFault
 
@@ -56,7 +57,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         if name not in COMMANDS:
             raise InputError(f"unknown command. {suggestion(name, COMMANDS)}")
-        return _run(_module(name), arguments)
+        with signals_kept():
+            return _run(_module(name), arguments)
     except (InputError, RobotFault, flags.Error, OSError) as error:
         print(f"aric {name}: {error}", file=sys.stderr)
         return 1

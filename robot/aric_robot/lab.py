@@ -10,6 +10,7 @@ from aric_jax.formats.cell import Cell, cell_path, read_cell
 from aric_jax.formats.errors import InputError, suggestion
 from aric_jax.formats.files import PathLike
 from aric_jax.formats.skills import SkillTask
+from aric_jax.learn.interrupts import signals_kept
 from aric_robot.calibration.bump import BumpCheck
 from aric_robot.drivers.camera import Eye
 from aric_robot.operators import Console, Operator, Scripted
@@ -64,8 +65,9 @@ def open_lab(
 ) -> Iterator[Lab]:
     """Starts a virtual cell if the cell file's address asks for one, or to `rehearse` in place of the real one."""
     settings = read_cell(cell)
-    if rehearse or settings.robot.address == "virtual":
-        with VirtualCell(cell, staging) as virtual:
-            yield Lab(settings, cell_path(cell), operator or Scripted(virtual), virtual)
-    else:
-        yield Lab(settings, cell_path(cell), operator or Console(), None)
+    with signals_kept():
+        if rehearse or settings.robot.address == "virtual":
+            with VirtualCell(cell, staging) as virtual:
+                yield Lab(settings, cell_path(cell), operator or Scripted(virtual), virtual)
+        else:
+            yield Lab(settings, cell_path(cell), operator or Console(), None)

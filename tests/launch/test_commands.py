@@ -1,3 +1,4 @@
+import signal
 import subprocess
 import sys
 
@@ -45,6 +46,25 @@ def test_help_shows_an_example_without_loading_jax(command):
 def test_bad_input_gives_a_message_and_writes_nothing(aric, tmp_path, arguments, cause):
     assert cause in aric(*arguments.split(), fails=True, cwd=tmp_path)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_that_lands_in_a_callback_of_the_collector_still_stops_the_command(number):
+    script = f"""
+import gc, signal, sys, time
+from aric_launch import fetch, main
+
+def run(*_):
+    gc.callbacks.append(lambda *_: (gc.callbacks.clear(), signal.raise_signal({int(number)})))
+    gc.collect()
+    time.sleep(20)
+    return {{}}
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+fetch.run = run
+sys.exit(main.main(["fetch"]))
+"""
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 128 + number
 
 
 def test_config_flags_take_numbers_lists_and_words():

@@ -9,3 +9,4 @@ task:
     - {skill: insert, object: pen, target: holder}
 training:
   eye_updates: 4500   # the pen has 5 mm of clearance
+  cloning_rounds: 6

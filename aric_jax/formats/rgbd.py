@@ -86,7 +86,8 @@ def read_pose(path: Path) -> np.ndarray:
             raise ValueError("it is over 100 MB")
         if path.suffix.lower() == ".json":
             best = max(json.loads(path.read_bytes()), key=lambda detection: detection.get("score", 0))
-            pose = transforms.rigid(np.reshape(best["R"], (3, 3)), np.reshape(best["t"], 3) / 1000)
+            turn, shift = np.array(best["R"], float), np.array(best["t"], float)
+            pose = transforms.rigid(turn.reshape(3, 3), shift.reshape(3) / 1000)
         else:
             pose = np.array(path.read_text(encoding="utf-8-sig").replace(",", " ").split(), float).reshape(4, 4)
         turn = pose[:3, :3]

@@ -1,9 +1,8 @@
 """A run's `report.html`: one file with no script and no link."""
 
-import base64
 from pathlib import Path
 
-from aric_jax.formats.pages import chart, write_page
+from aric_jax.formats.pages import chart, embedded, write_page
 from aric_jax.formats.schema import to_yaml
 from aric_jax.learn.checkpoints import Progress
 from aric_jax.learn.config import RunConfig
@@ -24,7 +23,6 @@ def write_report(folder: Path, config: RunConfig, env: PushEnv, progress: Progre
         if name != "env_steps":
             xs, ys = ([point[key] for point in progress.curves] for key in ("env_steps", name))
             charts.append(chart(name, xs, ys, right))
-    film = folder / ROLLOUTS
     return write_page(
         Path(__file__).with_suffix(".html"),
         folder / "report.html",
@@ -34,5 +32,5 @@ def write_report(folder: Path, config: RunConfig, env: PushEnv, progress: Progre
         objects=[asset.properties for asset in env.assets],
         progress=progress,
         charts=charts,
-        film=base64.b64encode(film.read_bytes()).decode() if film.exists() else None,
+        film=embedded(folder / ROLLOUTS),
     )

@@ -13,6 +13,8 @@ from aric_jax.learn.skills.episodes import Row
 from aric_jax.learn.skills.shown import picked
 from aric_jax.tasks.skill_env import SkillEnv
 
+_BORDER = ((4, 4), (4, 4), (0, 0))
+
 
 def write_film(env: SkillEnv, rows: Row, path: Path) -> None:
     camera, lengths = SceneCamera(env, reduction(env.cell)), np.asarray(rows.valid).sum(axis=0)[:4]
@@ -22,6 +24,6 @@ def write_film(env: SkillEnv, rows: Row, path: Path) -> None:
     ]
     frames = []
     for step in range(lengths.max()):
-        tiles = [each[min(step, len(each) - 1)] for each in films]
+        tiles = [np.pad(each[min(step, len(each) - 1)], _BORDER, constant_values=255) for each in films]
         frames.append(Image.fromarray(np.vstack([np.hstack(tiles[:2]), np.hstack(tiles[2:])])))
     write_video(frames, path, RATE)

@@ -16,19 +16,20 @@ from aric_jax.formats.asset import copy_asset
 from aric_jax.formats.cell import load_cell
 from aric_jax.formats.errors import InputError
 from aric_jax.formats.files import PathLike, write_text
-from aric_jax.formats.pages import chart, write_page
-from aric_jax.formats.schema import read_document, to_json, to_yaml
+from aric_jax.formats.schema import read_document, to_json
 from aric_jax.formats.vlm import Vlm
 from aric_jax.learn import buckets, sizing, workdir
 from aric_jax.learn.checkpoints import Checkpoints
 from aric_jax.learn.devices import ONE, Devices
 from aric_jax.learn.interrupts import signals_held
+from aric_jax.learn.report import ROLLOUTS
 from aric_jax.learn.skills import bundle
 from aric_jax.learn.skills.bundle import Progress, Run, Validation
 from aric_jax.learn.skills.config import SkillConfig, load_skill_config
 from aric_jax.learn.skills.episodes import Episodes, drivers
 from aric_jax.learn.skills.film import write_film
 from aric_jax.learn.skills.learning import Learning, Report
+from aric_jax.learn.skills.report import write_report
 from aric_jax.learn.skills.setting import Setting, parts_of
 from aric_jax.learn.skills.shown import Shown
 from aric_jax.learn.skills.trainer import SkillTrainer
@@ -37,7 +38,6 @@ from aric_jax.reward.vlm_client import CachedVlm, RemoteVlm
 from aric_jax.reward.vlm_labeller import VlmLabeller
 from aric_jax.tasks.skill_env import SkillEnv
 
-_ROLLOUTS = "rollouts.webp"
 _CLOSING_SECONDS, _FILM_SECONDS, _FIRST_GUESS = 3, 25, 30
 
 _log = logging.getLogger(__name__)
@@ -171,11 +171,11 @@ def train_skills(
             and devices.leads
             and not interrupted.is_set()
             and time.time() + _FILM_SECONDS < deadline
-            and not (folder / _ROLLOUTS).exists()
+            and not (folder / ROLLOUTS).exists()
         ):
             _film(trainer, setting, env, learning, kept, folder)
         if devices.leads:
-            _write_report(folder, run, progress, env.engine.name, len(schedule))
+            write_report(folder, run.config, progress, env.engine.name, len(schedule))
     if progress.rl_improved is False:
         _log.info("RL did not improve on the cloned policy, which is the one that is kept.")
     return SkillSummary(
@@ -229,22 +229,4 @@ def _film(
     driving = drivers(learning.plan, trainer.environments)
     alone = trainer.episodes if trainer.devices.count == 1 else Episodes(setting, env, trainer.judging.is_done)
     rows = alone.play(trainer.painter, weights, learning.known.student, driving, np.zeros(2, np.uint32), only=4)
-    write_film(env, rows, folder / _ROLLOUTS)
-
-
-def _write_report(folder: Path, run: Run, progress: Progress, physics: str, rounds: int) -> None:
-    names = sorted({key for point in progress.curves for key in point} - {"round", "validation/episodes"}, reverse=True)
-    points = {
-        name: np.array([(each["round"], each[name]) for each in progress.curves if name in each]).T for name in names
-    }
-    write_page(
-        Path(__file__).with_name("report.html"),
-        folder / "report.html",
-        config=run.config,
-        settings=to_yaml(run.config),
-        physics=physics,
-        progress=progress,
-        rounds=rounds,
-        charts=[chart(name, xs.tolist(), ys.tolist(), rounds) for name, (xs, ys) in points.items()],
-        film=_ROLLOUTS if (folder / _ROLLOUTS).exists() else None,
-    )
+    write_film(env, rows, folder / ROLLOUTS)

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import logging
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Generic, Literal, TypeVar, cast
 
@@ -67,7 +68,16 @@ class Checkpoints(contextlib.AbstractContextManager["Checkpoints[P]"], Generic[P
     def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
         # A save waits for every host, and an error may mean that one has gone.
         if "_manager" in vars(self) and not (error and jax.process_count() > 1):
-            self._manager.close()
+            with self._writing():
+                self._manager.close()
+
+    @contextlib.contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except ValueError as error:  # as TensorStore reports a full disk
+            cause = str(error).rpartition(": ")[2]
+            raise OSError(f"{self._folder}: a checkpoint cannot be written ({cause}). Earlier ones are kept.") from None
 
     def save(self, learning: Any, policy: Params, progress: P) -> None:
         """All hosts call it. Each writes its own shares, and any number of devices can read the result."""
@@ -78,8 +88,9 @@ class Checkpoints(contextlib.AbstractContextManager["Checkpoints[P]"], Generic[P
             policy=ocp.args.StandardSave(_named(policy)),
             progress=ocp.args.JsonSave(progress.model_dump(mode="json")),
         )
-        self._manager.wait_until_finished()
-        self._manager.save((self._manager.latest_step() or 0) + 1, args=items)
+        with self._writing():
+            self._manager.wait_until_finished()
+            self._manager.save((self._manager.latest_step() or 0) + 1, args=items)
 
     def restore(self, **templates: Any) -> tuple[dict[str, Any], P] | None:
         """Reads the named items of the newest checkpoint that is whole. Returns None if there has never been one."""

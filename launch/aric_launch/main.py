@@ -87,6 +87,7 @@ def _run(module: ModuleType, arguments: list[str]) -> int:
         logger = logging.getLogger(package)
         logger.handlers, logger.propagate = [handler], False
         logger.setLevel(logging.INFO)
+    logging.getLogger("absl").setLevel(logging.CRITICAL)  # Orbax logs each error, several times, before it raises it
     # Leaving by an exception lets half-written folders be cleared away.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     # Libraries print, some from C. Standard output is kept for the result.

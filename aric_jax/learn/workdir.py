@@ -19,13 +19,15 @@ from aric_jax.learn.config import RunConfig
 from aric_jax.learn.devices import Devices
 from aric_jax.tasks.env import Setup
 
-MARKER = "config.yaml"
+MARKER, SKILL_MARKER = "config.yaml", "run.json"
 
 _LOCK = ".aric-lock"
+_SIGNS = ((_LOCK,), (MARKER, "cell.yaml", "checkpoints"), (SKILL_MARKER, "checkpoints"))
 
 
 def _is_run(folder: Path) -> bool:
-    return (folder / _LOCK).exists() or all((folder / name).exists() for name in (MARKER, "cell.yaml", "checkpoints"))
+    """A copy of a workdir may lack its hidden file."""
+    return any(all((folder / name).exists() for name in names) for names in _SIGNS)
 
 
 @contextlib.contextmanager
@@ -62,7 +64,7 @@ def claimed(folder: Path, devices: Devices, prepare: Callable[[], None]) -> Iter
 
 def prepare(folder: Path, config: RunConfig, setup: Setup) -> None:
     """Either sets a workdir up, or checks that it holds this same run."""
-    if (folder / "run.json").exists():
+    if (folder / SKILL_MARKER).exists():
         raise InputError(f"--workdir={buckets.origin(folder)} holds a run of a task of skills. Choose a new workdir.")
     if (folder / MARKER).exists():
         check_same(folder, _describe(*_stored_run(folder)), _describe(config, setup))

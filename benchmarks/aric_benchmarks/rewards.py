@@ -1,5 +1,6 @@
 """How often a run's reward model, and the labellers, agree with the true success test."""
 
+import functools
 import importlib.util
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from aric_jax.demos.scene import load_scene
 from aric_jax.formats.schema import read_document
 from aric_jax.learn.checkpoints import Checkpoints
 from aric_jax.learn.skills import bundle
-from aric_jax.learn.skills.episodes import drivers
+from aric_jax.learn.skills.episodes import Row, drivers, held_at
 from aric_jax.learn.skills.shown import Shown, picked
 from aric_jax.learn.skills.trainer import SkillTrainer
 from aric_jax.reward import views
@@ -26,6 +27,7 @@ from aric_jax.tasks.skill_success import TrueSuccess
 SMALL_VLM = "HuggingFaceTB/SmolVLM2-500M-Video-Instruct"
 
 _STATES, _VLM_STATES, _LAST_STEPS = 400, 32, 20
+_AIM = 0.015
 
 
 class _Run:
@@ -38,26 +40,34 @@ class _Run:
         assert restored
         self.learning = restored[0]["learning"]
 
-    def balanced(self, count: int) -> tuple[Moment, np.ndarray]:
-        """Half are successes, and half near misses: from the 2 s before success, or the end of a sloppy episode."""
+    @functools.cached_property
+    def sloppy(self) -> tuple[Row, np.ndarray]:
+        """Returns fresh episodes of the teacher with a bad aim, and where their true success test holds."""
         env, random, size = self.env, np.random.default_rng(12345), self.trainer.environments
         driving = drivers(self.learning.plan, size, 1.0, random.uniform(0, 0.4, size))
-        np.asarray(driving.plan.key)[:, -1, :2] += random.normal(0, 0.015, (size, 2))
+        np.asarray(driving.plan.key)[:, -1, :2] += random.normal(0, _AIM, (size, 2))
         rows = self.trainer.episodes.play(
             None, self.learning.weights, self.learning.known.student, driving, np.array([7, 7], np.uint32)
         )
         judge = jax.jit(jax.vmap(TrueSuccess(env.task, env.hand, env.cast)))
         true = np.zeros_like(rows.valid)
         true[rows.valid] = in_batches(judge, picked(rows.moment.now, rows.valid), 256)
+        return rows, true
+
+    def balanced(self, count: int) -> tuple[Moment, np.ndarray]:
+        """Half are successes, and half near misses: from the 2 s before success, or the end of a failed episode."""
+        (rows, true), random = self.sloppy, np.random.default_rng(0)
         end = np.where(true.any(axis=0), true.argmax(axis=0), rows.valid.sum(axis=0))
-        steps = np.arange(len(true))[:, None]
-        near = rows.valid & ~true & (steps >= end - _LAST_STEPS)
+        near = rows.valid & ~true & (np.arange(len(true))[:, None] >= end - _LAST_STEPS)
         chosen = np.vstack([random.permutation(np.argwhere(each))[: count // 2] for each in (true, near)])
         return picked(rows.moment, tuple(chosen.T)), true[*chosen.T]
 
 
 def _rates(said: np.ndarray, true: np.ndarray) -> dict[str, float]:
-    return {"agreement": float(np.mean(said == true)), "false_positives": float(said[~true].mean())}
+    return {
+        "agreement": float(np.mean(said == true)),
+        "false_positives": float((said & ~true).sum() / max((~true).sum(), 1)),
+    }
 
 
 def agreement(folder: Path, scene: Path) -> dict[str, Any]:
@@ -69,7 +79,10 @@ def agreement(folder: Path, scene: Path) -> dict[str, Any]:
         "model": model[:, -1] > 0,
         "distilled": distilled[:, -1] > 0,
     }
-    return {"states": len(true)} | {name: _rates(each, true) for name, each in said.items()}
+    rows, truly = run.sloppy
+    ended, won = (held_at(rows._replace(done=each), run.env.task.hold_steps) >= 0 for each in (rows.done, truly))
+    episodes = _rates(ended, won) | {"count": len(won), "failures": int((~won).sum())}
+    return {"states": len(true), "episodes": episodes} | {name: _rates(each, true) for name, each in said.items()}
 
 
 def by_views(folder: Path, scene: Path) -> dict[str, Any]:

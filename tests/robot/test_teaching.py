@@ -83,6 +83,7 @@ def test_two_demonstrations_become_a_policy_without_the_true_success_test(tmp_pa
                 vlm=yes_man,
             )
         first = train(config, tmp_path / "run", scene=built.path, max_seconds=1)
+        (first.workdir / ".aric-lock").unlink()  # as in a copy that leaves out hidden files
         summary = train(config, tmp_path / "run", scene=built.path)
     assert not first.finished and summary.finished and summary.resumed_from_step == first.env_steps > 0
     assert "geometric" in summary.report.read_text()

@@ -11,13 +11,14 @@ from aric_jax.formats.cell import Cell
 from aric_jax.formats.errors import InputError
 from aric_jax.formats.schema import Section, read_document, read_values, to_json
 from aric_jax.formats.skills import RATE
+from aric_jax.learn import workdir
 from aric_jax.learn.bundle import MARKER, read_weights, write_weights
 from aric_jax.learn.checkpoints import Checkpoints
 from aric_jax.learn.skills.config import SkillConfig
 from aric_jax.learn.skills.setting import Part, Setting
 from aric_jax.tasks.batch import zeros
 
-RUN = "run.json"
+RUN = workdir.SKILL_MARKER
 
 
 class Validation(Section):

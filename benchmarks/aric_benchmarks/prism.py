@@ -30,7 +30,7 @@ ABLATED = "stack_cans"
 ABLATIONS = {
     "cloning_5": (5, ("retargeting_rounds=0", "rl_rounds=0")),
     "cloning_15": (15, ("retargeting_rounds=0", "rl_rounds=0", "feasibility=false")),
-    "no_image": (5, ("image=false",)),
+    "no_image": (5, ("image=false", "feasibility=false")),
     "no_retargeting": (5, ("retargeting_rounds=0",)),
     "no_rl": (5, ("rl_rounds=0",)),
     "no_co_training": (5, ("recorded_share=0",)),

@@ -27,6 +27,7 @@ from aric_robot.servoing import Servo, draw_plan
 
 _CAMERA_SHIFT, _CAMERA_TURN = 0.03, 0.06
 _HOLD = np.zeros(6)
+_TOO_LATE = 0.25
 
 _log = logging.getLogger(__name__)
 
@@ -207,6 +208,9 @@ class _Session:
             planned=self.log.folder / "planned.jpg" if dry_run else None,
             **{key: int(sum(each[key] for each in self.results)) for key in totals},
         )
+        if result.missed_deadlines > _TOO_LATE * result.steps:
+            late = 100 * result.missed_deadlines / result.steps
+            _log.warning("%.0f%% of the steps came late, which spoils a policy's aim. Stop other programs.", late)
         faults = [event["message"] for event in self.log.events if event["event"] == "fault"]
         task = self.policy.bundle.setting.config.task.name
         write_page(

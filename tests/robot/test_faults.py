@@ -123,6 +123,15 @@ def test_after_a_bad_target_even_good_ones_are_refused(until, position, cause):
         check_stopped(lab.virtual, until, most_travel=0.001)
 
 
+def test_a_new_connection_waits_for_fingers_that_are_still_closing():
+    with open_lab("virtual") as lab:
+        with lab.robot() as robot:
+            robot.grip(0.14)
+            assert robot.squeeze(True, 20)
+        with lab.robot() as robot:
+            assert robot.width < 0.003 and robot.feel().width < 0.003
+
+
 def test_nothing_starts_unless_the_operator_says_yes(aric, outside_cell, bundle, tmp_path):
     virtual, cell = outside_cell()
     assert "not confirmed" in aric("deploy", f"--policy={bundle}", f"--cell={cell}", fails=True, input="", cwd=tmp_path)

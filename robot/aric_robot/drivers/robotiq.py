@@ -80,6 +80,10 @@ class Robotiq:
         self._check()
         return self._get("STA") == _ACTIVE
 
+    def settle(self) -> None:
+        """Waits for a move that an earlier connection began. OBJ means nothing without GTO."""
+        self._await("moving", lambda: not (self.is_active() and self._get("GTO") and self._get("OBJ") == _MOVING), 8)
+
     def activate(self) -> None:
         self._set(ACT=0, ATR=0)
         self._await("resetting", lambda: self._get("STA") == 0, 5)

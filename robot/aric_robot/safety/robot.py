@@ -67,6 +67,7 @@ class Robot:
         with contextlib.ExitStack() as stack:
             arm = stack.enter_context(contextlib.closing(UrArm(address)))
             gripper = stack.enter_context(contextlib.closing(Robotiq(address, cell.robot.gripper_counts)))
+            gripper.settle()
             robot = cls(cell, arm, gripper, operator, held)
             stack.pop_all()
         return robot

@@ -1,5 +1,6 @@
 """Where the arm waits while a fixed camera looks at the table."""
 
+import contextlib
 import itertools
 
 import numpy as np
@@ -18,6 +19,7 @@ HOVER = 0.04
 """How far above the cell's tallest object the hand travels."""
 
 _MARGIN = 0.06  # of table around the workspace that must be in sight too
+_INWARD = (0, 0.03, 0.06, 0.09, 0.12)  # shares of the distance from the base
 
 
 def blocks_view(envelope: Envelope, body: Body, joints: np.ndarray) -> bool:
@@ -73,8 +75,19 @@ def find_park(envelope: Envelope, body: Body, start: np.ndarray) -> np.ndarray:
     )
 
 
+def way_up(envelope: Envelope, body: Body, joints: np.ndarray) -> np.ndarray:
+    """Returns `raised` or, at the edge of the arm's reach, the nearest pose towards the base that it can rise to."""
+    above = raised(envelope, body, joints)
+    for share in _INWARD:
+        pose = transforms.rigid(position=(*-share * above[:2, 3], 0)) @ above
+        with contextlib.suppress(Unsafe):
+            envelope.line(body, envelope.cell.limits.grasping, joints, pose)
+            return pose
+    return above
+
+
 def lift(robot: Robot) -> None:
-    """Takes the hand straight up, if it is among the objects."""
+    """Takes the hand up, if it is among the objects."""
     joints = robot.state().joints
     if robot.envelope.hand_height(robot.body, joints) < robot.cell.tallest_object + HOVER / 2:
-        robot.move_straight(raised(robot.envelope, robot.body, joints))
+        robot.move_straight(way_up(robot.envelope, robot.body, joints))

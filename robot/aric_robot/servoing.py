@@ -67,7 +67,7 @@ class Servo:
         return sight
 
     def withdraw(self) -> None:
-        """Sets down what the fingers hold, opens them, and takes the hand straight up."""
+        """Sets down what the fingers hold, opens them, and takes the hand up."""
         robot, width = self.robot, -1.0
         # Fingers that are still closing may be about to hold something.
         while abs(width - (width := robot.feel().width)) > _EMPTY / 2:

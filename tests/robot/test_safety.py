@@ -8,8 +8,10 @@ from scipy.spatial.transform import Rotation
 from aric_jax import InputError
 from aric_jax.formats import transforms
 from aric_jax.formats.cell import load_cell
+from aric_jax.formats.skills import Control
 from aric_jax.sim import kinematics, robot_shapes
-from aric_robot import RobotFault, open_lab
+from aric_jax.sim.hand import Hand
+from aric_robot import RobotFault, open_lab, parking
 from aric_robot.faults import Unsafe
 from aric_robot.safety.body import Body
 from aric_robot.safety.envelope import Envelope
@@ -141,6 +143,17 @@ def test_the_pushing_profile_never_comes_down_on_an_object(outside_cell):
 class Agreeable:
     def confirm(self, question):
         return True
+
+
+def test_the_hand_rises_straight_unless_that_is_out_of_reach():
+    cell = load_cell()
+    envelope, body = Envelope(cell), Body(cell, [0.14])
+    for place, most_aside in (((0, -0.5), 1e-6), ((0.26, -0.76), 0.1)):
+        low = transforms.rigid(np.diag([1, -1, -1]), (*place, cell.table.height + 0.03))
+        joints = envelope.reach(low, Hand(cell, Control()).home)
+        above = parking.way_up(envelope, body, joints)
+        assert envelope.hand_height(body, envelope.reach(above, joints)) > cell.tallest_object
+        assert np.linalg.norm(above[:2, 3] - place) < most_aside
 
 
 def test_fingers_do_not_close_into_the_table():

@@ -80,7 +80,8 @@ def agreement(folder: Path, scene: Path) -> dict[str, Any]:
         "distilled": distilled[:, -1] > 0,
     }
     rows, truly = run.sloppy
-    ended, won = (held_at(rows._replace(done=each), run.env.task.hold_steps) >= 0 for each in (rows.done, truly))
+    judged = rows, rows._replace(done=jax.numpy.asarray(truly))
+    ended, won = (held_at(each, run.env.task.hold_steps) >= 0 for each in judged)
     episodes = _rates(ended, won) | {"count": len(won), "failures": int((~won).sum())}
     return {"states": len(true), "episodes": episodes} | {name: _rates(each, true) for name, each in said.items()}
 

@@ -51,6 +51,7 @@ def test_the_fused_loop_on_mjx_learns_and_never_calls_the_host():
     assert sum(counts.successes for counts in tallies[-5:]) / sum(counts.episodes for counts in tallies[-5:]) > 0.6
 
 
+@pytest.mark.slow
 def test_the_direct_head_trains_and_evaluates(tmp_path):
     settings = {
         "head.kind": "direct",

@@ -29,7 +29,11 @@ def test_past_the_deadline_only_finished_rows_are_given(tmp_path):
 def test_every_part_is_measured_without_the_heavy_libraries(tmp_path):
     load_objects(["brick", "can", "l_block", "banana", "mug"])
     code = (
-        f"import json, math, pathlib, sys; sys.modules.update(dict.fromkeys({HEAVY}))\n"
+        "import json, math, pathlib, sys\n"
+        "class Absent:\n"
+        "    def find_spec(name, *_):\n"
+        f"        if name in {HEAVY}: raise ModuleNotFoundError(name=name)\n"
+        "sys.meta_path.insert(0, Absent)\n"
         "from aric_benchmarks import bench, gpu\n"
         "print(json.dumps(gpu.sweep(bench.Bench(None, pathlib.Path(sys.argv[1])), (32,), math.inf)[0]))"
     )

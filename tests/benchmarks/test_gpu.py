@@ -37,6 +37,8 @@ def test_every_part_is_measured_without_the_heavy_libraries(tmp_path):
         "from aric_benchmarks import bench, gpu\n"
         "print(json.dumps(gpu.sweep(bench.Bench(None, pathlib.Path(sys.argv[1])), (32,), math.inf)[0]))"
     )
-    found = json.loads(subprocess.check_output([sys.executable, "-c", code, tmp_path]))
+    found = json.loads(
+        subprocess.check_output([sys.executable, "-c", code, tmp_path]).splitlines()[-1]
+    )  # MJX prints too
     assert {"physics", "stock_mjx", "rendering", "update", "end_to_end", "reward_model", "relabelling"} < set(found)
     assert all(value > 0 for (row,) in found.values() for key, value in row.items() if key.endswith("per_second"))
